@@ -50,9 +50,10 @@ def score(
     pairs: Sequence[Pair],
     protocol: Protocol,
     metrics: Metrics = METRICS,
+    baseline: bool = True,
 ) -> pd.DataFrame:
-    """The scores of bicubic and of each model on each pair."""
-    everyone = {"bicubic": partial(enlarge, scale=pairs[0].scale), **models}
+    """The scores of each model on each pair, after bicubic's unless `baseline` is off."""
+    everyone = {"bicubic": partial(enlarge, scale=pairs[0].scale), **models} if baseline else models
     rows = []
     for number, pair in enumerate(pairs):
         truth = protocol.apply(pair.hr)

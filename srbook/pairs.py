@@ -6,6 +6,7 @@
 __all__ = ['Pair', 'synthetic_pair', 'pairs_fingerprint']
 
 # %% ../nbs/lib/pairs.ipynb #171b9245
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,5 +55,5 @@ def synthetic_pair(
     return Pair(shrink(hr, scale), trim(hr, scale), area, group, valid)
 
 
-def pairs_fingerprint(pairs: list[Pair]) -> str:
+def pairs_fingerprint(pairs: Sequence[Pair]) -> str:
     return fingerprint(*(part for pair in pairs for part in (pair.lr, pair.hr, pair.valid)))
