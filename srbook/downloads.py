@@ -110,12 +110,12 @@ def whereabouts(name: str) -> str:
     return "mirror" if all(_in_mirror(name, file) for file in files) else "download"
 
 
-def bundle(names: list[str], folder: str | Path) -> None:
-    """Copy data sets, with their credits, into a folder that can serve as `SRBOOK_MIRROR`."""
-    for name in names:
-        source, data_set = fetch(name), load_manifest()[name]
-        for file in data_set.files:
-            with atomic_path(Path(folder, name, file.name)) as partial:
-                shutil.copyfile(source / file.name, partial)
-        credit = f"{data_set.about}\nCredit: {data_set.credit}\nLicence: {data_set.licence}\n"
-        Path(folder, name, "CREDIT.txt").write_text(credit, encoding="utf-8")
+def bundle(name: str, mirror: str | Path) -> Path:
+    """Copy a data set, with its credit, into a folder that can serve as `SRBOOK_MIRROR`."""
+    source, data_set, folder = fetch(name), load_manifest()[name], Path(mirror, name)
+    for file in data_set.files:
+        with atomic_path(folder / file.name) as partial:
+            shutil.copyfile(source / file.name, partial)
+    credit = f"{data_set.about}\nCredit: {data_set.credit}\nLicence: {data_set.licence}\n"
+    (folder / "CREDIT.txt").write_text(credit, encoding="utf-8")
+    return folder

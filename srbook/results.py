@@ -6,6 +6,7 @@
 __all__ = ['RESULTS_VERSION', 'LABELS', 'NUMBERS', 'COLUMNS', 'Lesson', 'read_results']
 
 # %% ../nbs/lib/results.ipynb #9d6a9908
+import os
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,9 @@ COLUMNS = [*LABELS, *NUMBERS, "protocol", "format_version"]
 class Lesson:
     """Collects one lesson's rows in `results/NAME.csv`, which `srbook run` joins into `results.csv`."""
 
-    def __init__(self, name: str, profile: str, folder: str | Path = "results") -> None:
+    def __init__(self, name: str, profile: str, folder: str | Path | None = None) -> None:
         self.name, self.profile = name, check_profile(profile)
-        self.path = Path(folder, f"{name}.csv")
+        self.path = Path(folder or os.environ.get("SRBOOK_RESULTS") or "results", f"{name}.csv")
         self._recorded: dict[tuple[str, str], pd.DataFrame] = {}
 
     def record(

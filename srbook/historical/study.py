@@ -130,6 +130,7 @@ class Study:
     def test_pairs(self, name: str, count: int) -> list[Pair]:
         return cut_pairs(self.archive, self.test_crops(name, count), self.sizes.truth, SCALE)
 
+    @cached_property
     def all_training_ground(self) -> list[Pair]:
         """Every pixel that a model may learn from, with no crops at all."""
         frames = [frame for frame in self.archive.frames if frame.year in self.archive.seen_years]
