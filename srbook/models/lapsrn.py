@@ -6,6 +6,8 @@
 __all__ = ['Stage', 'LapSRN']
 
 # %% ../../nbs/lib/models/lapsrn.ipynb #55cc1f13
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -44,7 +46,9 @@ class LapSRN(Network):
     ) -> None:
         super().__init__()
         depth = depth or (5 if scale == 8 else 10)
-        self.scale, self.bands, self.skip, self.margin = scale, bands, skip, 2 * depth + 5
+        self.scale, self.bands, self.skip = scale, bands, skip
+        # Each stage's pixels are half the size of the last one's, so its layers reach half as far.
+        self.margin = 2 + math.ceil((depth + 1) * (2 - 2 / scale))
         self.input_conv = nn.Conv2d(bands, width, 3, padding=1)
         self.stages = nn.ModuleList(Stage(bands, width, depth) for _ in range(doublings(scale)))
         self.bicubic = nn.ModuleList(Bicubic(2 ** (level + 1), bands) for level in range(doublings(scale)))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..errors import SrbookError
 from .base import Bicubic, Network, doublings, start_at_zero
 
 # %% ../../nbs/lib/models/san.ipynb #93afa92a
@@ -96,6 +97,10 @@ class SAN(Network):
         skip: bool = False,
     ) -> None:
         super().__init__()
+        if not (width >= 8 and 1 <= reduction <= width):
+            raise SrbookError(
+                f"SAN's width must be at least 8 and at least its reduction ({reduction}), not {width}."
+            )
         self.scale, self.bands, self.skip, self.white, self.margin = scale, bands, skip, white, None
         mean = torch.tensor([0.4488, 0.4371, 0.4040] if bands == 3 else [0.43] * bands)
         self.register_buffer("mean", mean[:, None, None], persistent=False)
