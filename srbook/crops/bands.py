@@ -27,6 +27,7 @@ from srbook.crops.warps import (
     sample,
     smooth_warp,
 )
+from ..parallel import one_blas_thread
 
 # %% ../../nbs/lib/crops/bands.ipynb #9f555b51
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def resampled(image: np.ndarray, warp: np.ndarray, kernel: int = cv2.INTER_LINEA
     return np.where(inside(warp, image.shape), sample(image, warp, kernel), np.float32(np.nan))
 
 
+@one_blas_thread()
 def align_bands(bands: dict[str, Band], reference: str = "green") -> Aligned:
     """Undistort and align the bands with one resampling each, or raise `Rejected` with the band's name."""
     shape = bands[reference].image.shape

@@ -27,11 +27,11 @@ from ..rasters import read_image
 # %% ../../nbs/lib/crops/captures.ipynb #9ad344d7
 def parse_xmp(packet: bytes) -> dict[str, str]:
     """Each tag's text by its local name. A list becomes one comma-separated text."""
-    body = re.search(rb"<rdf:RDF.*</rdf:RDF>", packet, re.DOTALL)
+    body = re.search(rb"<(x:xmpmeta|rdf:RDF).*</\1>", packet, re.DOTALL)  # without the padding around it
     if body is None:
         return {}
     tags = {}
-    for description in ElementTree.fromstring(body[0]):
+    for description in ElementTree.fromstring(body[0]).iterfind(".//{*}Description"):
         tags.update(description.attrib)
         for element in description:
             tags[element.tag] = ",".join(text.strip() for text in element.itertext() if text.strip())

@@ -53,7 +53,7 @@ class Ledger:
             raise SrbookError(f"{out} is inside an input folder. Write the results somewhere else.")
         if self.out.is_file():
             raise SrbookError(f"{out} is a file. Give a folder for the results.")
-        if self.out.is_dir() and any(self.out.iterdir()) and not (self.folder.is_dir() or overwrite):
+        if self.out.is_dir() and any(self.out.glob("[!.]*")) and not (self.folder.is_dir() or overwrite):
             raise SrbookError(f"{out} already holds other files. Choose a new folder, or give --overwrite.")
 
     def begin(self, keys: dict[str, str], table: str) -> None:

@@ -15,6 +15,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 from scipy.stats import theilslopes
+from tqdm.auto import tqdm
 
 from .captures import JPEG_SUFFIXES, Capture, Frame
 from .panel import find_qr_code
@@ -22,7 +23,7 @@ from .radiometry import relative_brightness
 from .registration import channel, fit_frames, overview_keypoints, overview_width
 from .warps import Keypoints, bin_pixels
 from ..errors import SrbookError
-from ..parallel import parallel_map
+from ..parallel import one_blas_thread, parallel_map
 
 # %% ../../nbs/lib/crops/matching.ipynb #55b36f06
 @dataclass(frozen=True)
@@ -194,14 +195,17 @@ def panel_clock(
     return fit_clock(times[:, 0], times[:, 1], "panel") if len(times) else None, names
 
 
-def probe_clock(pictures: PictureClock, lr: list[Capture], prior: Clock | None) -> Clock | None:
+def probe_clock(
+    pictures: PictureClock, lr: list[Capture], prior: Clock | None, progress: bool
+) -> Clock | None:
     """The clock according to the pictures of up to nine captures."""
     lr_times = capture_times(lr)
     known: dict[float, float] = {}
     probes = np.unique(np.linspace(0, len(lr) - 1, 9).round().astype(int))
     guess = prior or Clock(float(np.median(pictures.hr_times) - np.median(lr_times)))
     # From the middle outwards: the ends of a card are often take-off and landing.
-    for attempt, index in enumerate(sorted(probes, key=lambda index: abs(index - len(lr) / 2))):
+    order = sorted(probes, key=lambda index: abs(index - len(lr) / 2))
+    for attempt, index in enumerate(tqdm(order, "checking the clock", disable=None if progress else True)):
         reach = np.inf if len(known) < 2 and attempt < 4 else 10
         if (time := pictures.time_of(lr[index], float(guess(lr_times[index])), reach)) is not None:
             known[lr_times[index]] = time
@@ -209,6 +213,7 @@ def probe_clock(pictures: PictureClock, lr: list[Capture], prior: Clock | None) 
     return guess if known else None
 
 
+@one_blas_thread()
 def match_flight(
     lr: list[Capture],
     hr: list[Capture],
@@ -217,6 +222,7 @@ def match_flight(
     offset: float | None = None,
     tolerance: float = 0.5,
     workers: int | None = None,
+    progress: bool = False,
 ) -> Matching:
     """Match the LR captures of the field with the HR card. `offset` is HR time minus LR time in seconds."""
     from_panel, hr_panels = panel_clock(lr_panels, lr, hr)
@@ -225,7 +231,7 @@ def match_flight(
         raise SrbookError(f"{folder}: holds only panel shots. Give the folder with the flight's frames.")
     prior = from_panel if offset is None else Clock(offset)
     pictures, lr_times = PictureClock(hr, band, lr[0].first.shape), capture_times(lr)
-    clock = probe_clock(pictures, lr, prior)
+    clock = probe_clock(pictures, lr, prior, progress)
     if clock is None:
         raise SrbookError(
             f"{folder}: no frame shows the same ground as the LR captures. Are both cards from one flight?"
@@ -246,7 +252,10 @@ def match_flight(
     times = clock(lr_times)
     if coarse:
         found = parallel_map(
-            lambda i: pictures.time_of(lr[i], times[i], 2), range(len(lr)), workers=workers, progress="timing"
+            lambda i: pictures.time_of(lr[i], times[i], 2),
+            range(len(lr)),
+            workers=workers,
+            progress="timing" if progress else None,
         )
         times = np.array([-np.inf if time is None else time for time in found])
     matches = match_times(times, pictures.hr_times, tolerance)

@@ -249,7 +249,9 @@ def pair_flight(
         )
     panels = [capture for capture in lr if capture.name in calibration.panel_notes]
     readable = [capture for capture in hr if not capture.problem]
-    matching = match_flight(flown, readable, panels, calibration.reference, clock_offset, tolerance, workers)
+    matching = match_flight(
+        flown, readable, panels, calibration.reference, clock_offset, tolerance, workers, bool(progress)
+    )
 
     matches = [
         (capture, matching.pairs[capture.name][0]) for capture in flown if capture.name in matching.pairs
@@ -283,7 +285,10 @@ def pair_flight(
         alone = {"status": "unmatched", "reason": f"no HR frame of the same ground within {tolerance:g} s"}
         rows += [common | row for row in done.get(capture.name) or [set_aside(capture, calibration) or alone]]
     rows += left_over_rows(hr, Path(hr_card), matching, flown, labels)
-    table = pd.DataFrame(rows, columns=TEXT_COLUMNS + NUMBER_COLUMNS).fillna(dict.fromkeys(TEXT_COLUMNS, ""))
+    table = pd.DataFrame(
+        [dict.fromkeys(TEXT_COLUMNS, "") | row for row in rows], columns=TEXT_COLUMNS + NUMBER_COLUMNS
+    )
+    table.loc[table.status == "panel", ["species", "block"]] = ""
     write_contact_sheets(table, ledger.out)
     write_csv(count_table(table), ledger.out / "counts.csv")
     write_csv(table, ledger.out / "pairs.csv")

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from .warps import bin_pixels, blur, inside, jacobian, monomials, pixel_grid, sample
+from ..parallel import one_blas_thread
 
 # %% ../../nbs/lib/crops/refine.ipynb #edaed0cc
 def detail(image: np.ndarray) -> np.ndarray:
@@ -71,6 +72,7 @@ def fit_field(known: np.ndarray, target: np.ndarray, terms: np.ndarray, windows:
     return field
 
 
+@one_blas_thread()
 def refine_warp(
     fixed: np.ndarray,
     moving: np.ndarray,
@@ -108,13 +110,13 @@ def refine_warp(
 # %% ../../nbs/lib/crops/refine.ipynb #16f5a2c5
 def mixture(target: np.ndarray, others: list[np.ndarray], shrink: int = 1) -> np.ndarray:
     """The weights with which the detail of `others`, shrunk by this factor, is most like the target's."""
-    step = max(1, len(target) // shrink // 150)
-    smooth = [
-        blur(bin_pixels(image, shrink), 1.0) for image in (target, *others)
-    ]  # noise would shrink the weights
-    details = np.stack([np.diff(image[::step, ::3]).ravel() for image in smooth], 1)
-    details = details[np.isfinite(details.sum(1))]
-    return np.linalg.lstsq(details[:, 1:], details[:, 0], rcond=1e-3)[0]
+    details = [detail(bin_pixels(image, shrink)) for image in (target, *others)]
+    # The target's own slopes soak up any shift that is left, which would otherwise bend the weights.
+    step = max(1, len(details[0]) // 150)
+    table = np.stack([image[::step, ::step].ravel() for image in (*details, *np.gradient(details[0]))], 1)
+    table = table[np.isfinite(table.sum(1))]
+    sizes = table[:, 1:].std(0) + 1e-20  # the images may be in any units
+    return (np.linalg.lstsq(table[:, 1:] / sizes, table[:, 0], rcond=1e-3)[0] / sizes)[: len(others)]
 
 # %% ../../nbs/lib/crops/refine.ipynb #996e7a6c
 def agreement(fixed: np.ndarray, warped: np.ndarray) -> np.ndarray:

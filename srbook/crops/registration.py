@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .radiometry import srgb_decode, srgb_encode
+from .radiometry import srgb_decode
 from .refine import agreement, mixture, refine_warp
 from srbook.crops.warps import (
     Keypoints,

@@ -173,9 +173,10 @@ def fit_matches(
     return fit
 
 # %% ../../nbs/lib/crops/warps.ipynb #e0f96b7d
-def residual(fixed: np.ndarray, warped: np.ndarray, limit: int = 2000) -> float:
+def residual(fixed: np.ndarray | Keypoints, warped: np.ndarray) -> float:
     """The median distance in pixels between matches within 5 px. Infinite if these are few, or a minority."""
-    here, there = match_keypoints(find_keypoints(fixed, limit=limit), find_keypoints(warped, limit=limit))
+    keypoints = fixed if isinstance(fixed, Keypoints) else find_keypoints(fixed)
+    here, there = match_keypoints(keypoints, find_keypoints(warped))
     distances = np.linalg.norm(here - there, axis=1)
     near = distances[distances < 5]
     return float(np.median(near)) if len(near) >= max(MIN_INLIERS, len(distances) / 2) else np.inf

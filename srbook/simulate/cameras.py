@@ -20,7 +20,7 @@ from scipy.spatial.transform import Rotation
 
 from ..crops.captures import Frame
 from ..crops.radiometry import Lens, radiance_per_count
-from ..crops.warps import bin_pixels, blur, pixel_grid, sample, smooth_warp
+from ..crops.warps import bin_pixels, blur, sample, smooth_warp
 from .ground import Ground
 from ..storage import atomic_path
 
@@ -222,7 +222,9 @@ def write_band(
     )
     exposure = {"ExposureTime": microseconds / 1e6, "ISOSpeed": 100, "BitsPerSample": 16}
     signal = radiance / radiance_per_count(Frame(path, view.shape, xmp | exposure))
-    signal += rng.standard_normal(view.shape, np.float32) * np.sqrt(13 * signal + 250**2)
+    signal += rng.standard_normal(view.shape, np.float32) * np.sqrt(
+        250**2 + 13 * signal + (0.014 * signal) ** 2
+    )
     raw = 16 * np.clip(np.rint((signal + BLACK_LEVEL) / 16), 0, 4095).astype(np.uint16)
 
     exif[ExifTags.IFD.Exif] |= {
