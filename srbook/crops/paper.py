@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['NETWORKS', 'SMALL', 'COLOUR', 'ALL_CROPS', 'EXPERIMENTS', 'CROPS_PRINTED', 'PRINTED', 'TABLES',
-           'REAL_MINUS_SYNTHETIC', 'TRAINED_ON_SYNTHETIC', 'GREEN', 'INF', 'MAJOR', 'MINOR', 'CROPS',
-           'with_paper_values']
+           'REAL_MINUS_SYNTHETIC', 'TRAINED_ON_SYNTHETIC', 'GREEN', 'INF', 'MAJOR', 'MINOR', 'ON_IMAGES', 'ON_MASKS',
+           'CROPS', 'with_paper_values']
 
 # %% ../../nbs/lib/crops/paper.ipynb #e4cdaedf
 import io
@@ -81,59 +81,58 @@ def _each(
 
 
 MAJOR, MINOR = ("canola", ALL_CROPS), ("lentil", "wheat")
-CROPS = Paper(
-    "Aslahishahri et al. (2021), plant phenotyping",
-    "10.3390/rs13122308",
-    (
-        Claim(
-            "On synthetic input, the networks beat bicubic on canola and on all crops together.",
-            "Each network's gain in PSNR is above 0.",
-            _each("synthetic-synthetic", "psnr_gain", crops=MAJOR, above=0),
-        ),
-        Claim(
-            "On synthetic input, LapSRN and DBPN do not beat bicubic on lentil or wheat.",
-            "Trained on that crop alone, each one's gain in PSNR is below 0.",
-            _each("synthetic-synthetic", "psnr_gain", crops=MINOR, models=("LapSRN", "DBPN"), below=0),
-        ),
-        Claim(
-            "Trained on synthetic input, the networks do no better than bicubic on real input.",
-            "Each is within 0.5 dB of bicubic in PSNR, and below it in SSIM, as in the paper's tables.",
-            _each("synthetic-real", "psnr_gain", above=-0.5, below=0.5)
-            + _each("synthetic-real", "ssim_gain", below=0),
-        ),
-        Claim(
-            "On real input, training on real pairs beats training on synthetic ones.",
-            "For each network, PSNR is higher: on the x8 crops, and on the x4 green band.",
-            _each(REAL_MINUS_SYNTHETIC, "psnr_gain", TRAINED_ON_SYNTHETIC, above=0)
-            + _each(GREEN + REAL_MINUS_SYNTHETIC, "psnr_gain", TRAINED_ON_SYNTHETIC, above=0),
-        ),
-        Claim(
-            "Trained on real pairs, the networks learn to undo the camera's blur and noise.",
-            "Each beats bicubic with a fitted colour map in PSNR: on the x8 crops, and on the x4 green band.",
-            _each("real-real", "psnr_gain", COLOUR, above=0)
-            + _each(GREEN + "real-real", "psnr_gain", COLOUR, above=0),
-        ),
-        Claim(
-            "Trained on real pairs, the networks segment flowers and vegetation better than bicubic.",
-            "Each agrees better with the HR image's masks, by Dice.",
-            _each("real-real", "flower_dice_gain vegetation_dice_gain", above=0),
-        ),
-        Claim(
-            "The three architectures score much alike on real pairs.",
-            "Any two are within 0.4 dB, as in the paper's Table 3.",
-            _each("real-real", "psnr_gain", "LapSRN", models=("DBPN", "SAN"), above=-0.4, below=0.4)
-            + _each("real-real", "psnr_gain", "SAN", models=("DBPN",), above=-0.4, below=0.4),
-        ),
-        Claim(
-            "DBPN is the network to choose.",
-            "On real pairs it beats both LapSRN and SAN, in PSNR and in vegetation Dice.",
-            _each("real-real", "psnr_gain vegetation_dice_gain", "LapSRN", models=("DBPN",), above=0)
-            + _each("real-real", "psnr_gain vegetation_dice_gain", "SAN", models=("DBPN",), above=0),
-        ),
-        Claim(
-            "SAN diverges on lentil and on wheat.",
-            "Trained on the real pairs of that crop alone, its loss stops being finite. Ours has a stable square root.",
-            _each("real-real", "diverged", "", MINOR, ("SAN",), above=0.5),
-        ),
+ON_IMAGES = (
+    Claim(
+        "On synthetic input, the networks beat bicubic on canola and on all crops together.",
+        "Each network's gain in PSNR is above 0.",
+        _each("synthetic-synthetic", "psnr_gain", crops=MAJOR, above=0),
+    ),
+    Claim(
+        "On synthetic input, LapSRN and DBPN do not beat bicubic on lentil or wheat.",
+        "Trained on that crop alone, each one's gain in PSNR is below 0.",
+        _each("synthetic-synthetic", "psnr_gain", crops=MINOR, models=("LapSRN", "DBPN"), below=0),
+    ),
+    Claim(
+        "Trained on synthetic input, the networks do no better than bicubic on real input.",
+        "Each is within 0.5 dB of bicubic in PSNR, and below it in SSIM, as in the paper's tables.",
+        _each("synthetic-real", "psnr_gain", above=-0.5, below=0.5)
+        + _each("synthetic-real", "ssim_gain", below=0),
+    ),
+    Claim(
+        "On real input, training on real pairs beats training on synthetic ones.",
+        "For each network, PSNR is higher: on the x8 crops, and on the x4 green band.",
+        _each(REAL_MINUS_SYNTHETIC, "psnr_gain", TRAINED_ON_SYNTHETIC, above=0)
+        + _each(GREEN + REAL_MINUS_SYNTHETIC, "psnr_gain", TRAINED_ON_SYNTHETIC, above=0),
+    ),
+    Claim(
+        "Trained on real pairs, the networks learn to undo the camera's blur and noise.",
+        "Each beats bicubic with a fitted colour map in PSNR: on the x8 crops, and on the x4 green band.",
+        _each("real-real", "psnr_gain", COLOUR, above=0)
+        + _each(GREEN + "real-real", "psnr_gain", COLOUR, above=0),
+    ),
+    Claim(
+        "The three architectures score much alike on real pairs.",
+        "Any two are within 0.4 dB, as in the paper's Table 3.",
+        _each("real-real", "psnr_gain", "LapSRN", models=("DBPN", "SAN"), above=-0.4, below=0.4)
+        + _each("real-real", "psnr_gain", "SAN", models=("DBPN",), above=-0.4, below=0.4),
+    ),
+    Claim(
+        "SAN diverges on lentil and on wheat.",
+        "Trained on the real pairs of that crop alone, its loss stops being finite. Ours has a stable square root.",
+        _each("real-real", "diverged", "", MINOR, ("SAN",), above=0.5),
     ),
 )
+ON_MASKS = (
+    Claim(
+        "Trained on real pairs, the networks segment flowers and vegetation better than bicubic.",
+        "Each agrees better with the HR image's masks, by Dice.",
+        _each("real-real", "flower_dice_gain vegetation_dice_gain", above=0),
+    ),
+    Claim(
+        "DBPN is the network to choose.",
+        "On real pairs it beats both LapSRN and SAN, in PSNR and in vegetation Dice.",
+        _each("real-real", "psnr_gain vegetation_dice_gain", "LapSRN", models=("DBPN",), above=0)
+        + _each("real-real", "psnr_gain vegetation_dice_gain", "SAN", models=("DBPN",), above=0),
+    ),
+)
+CROPS = Paper("Aslahishahri et al. (2021), plant phenotyping", "10.3390/rs13122308", ON_IMAGES + ON_MASKS)

@@ -28,6 +28,7 @@ class Settings:
     plans: dict[str, Plan]
     on_each_crop: tuple[str, ...]  # every network trains on all crops together, and these on each crop too
     controls: tuple[str, ...]  # the networks on which the controls are run
+    green_steps: int  # for each run on the x4 green band
     note: str
     epochs: int | None = None  # where given, this sets the steps
 
@@ -37,8 +38,8 @@ SMALL_DESIGN = {"name": "plain", "recolour": True, "brightness": True}
 NARROW = "Networks narrowed, and aided by a bicubic skip that the originals lack"
 
 
-def _narrow(steps: int, patch: int) -> dict[str, Plan]:
-    recipe = Recipe(steps, rate=4e-3, batch=8, patch=patch, loss="l1", clip=1.0, epochs=max(steps // 150, 2))
+def _narrow(steps: int, patch: int, rate: float) -> dict[str, Plan]:
+    recipe = Recipe(steps, rate=rate, batch=8, patch=patch, loss="l1", clip=1.0, epochs=max(steps // 120, 2))
     aided = {"skip": True}
     return {
         "LapSRN": Plan(
@@ -48,7 +49,7 @@ def _narrow(steps: int, patch: int) -> dict[str, Plan]:
         "SAN": Plan(
             {"name": "san", "width": 16, "groups": 2, "blocks": 2, "reduction": 4, "white": 4} | aided, recipe
         ),
-        SMALL: Plan(SMALL_DESIGN, replace(recipe, patch=16)),
+        SMALL: Plan(SMALL_DESIGN, replace(recipe, patch=patch + 4)),
     }
 
 
@@ -56,16 +57,18 @@ PUBLISHED = Recipe(1, rate=1e-4, batch=16, patch=32, loss="l1", warmup=0, epochs
 SETTINGS = {
     "quick": Settings(
         Campaign(SEASON_SEED, captures=8, blocks=6, width=160, crop=80),
-        _narrow(steps=150, patch=8),
+        _narrow(steps=120, patch=8, rate=5e-3),
         on_each_crop=(SMALL,),
         controls=(SMALL,),
+        green_steps=100,
         note=NARROW,
     ),
     "class": Settings(
         Campaign(SEASON_SEED, fields=2, blocks=12),
-        _narrow(steps=750, patch=12),
+        _narrow(steps=720, patch=12, rate=3e-3),
         on_each_crop=(SMALL,),
         controls=(SMALL,),
+        green_steps=480,
         note=NARROW,
     ),
     "paper": Settings(
@@ -78,6 +81,7 @@ SETTINGS = {
         },
         on_each_crop=(*NETWORKS, SMALL),
         controls=(*NETWORKS, SMALL),
+        green_steps=4000,
         note="LapSRN, DBPN and SAN as published, with no aid",
         epochs=200,
     ),

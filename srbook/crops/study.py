@@ -37,16 +37,18 @@ TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
 
 
 def split_by_block(blocks: Sequence[str], species: Sequence[str], seed: int = 0) -> np.ndarray:
-    """`train`, `validation` or `test` for each pair. Each species gets blocks of all three kinds."""
+    """`train`, `validation` or `test` for each pair. A species with under 3 blocks is only trained on."""
     # A block that holds two species goes with its commoner one, so that it is still never cut in two.
     owners = pd.Series(list(species)).groupby(list(blocks)).agg(lambda names: names.mode()[0])
-    parts = {}
-    for name, owned in owners.groupby(owners):
+    if (most := owners.value_counts().max()) < 3:
+        raise SrbookError(
+            f"No species has pairs from more than {most} block(s), and a split by ground needs 3. "
+            "Pair the flight again with a smaller --block-size."
+        )
+    parts = dict.fromkeys(owners.index, "train")
+    for _, owned in owners.groupby(owners):
         if len(owned) < 3:
-            raise SrbookError(
-                f"{name or 'The field'} has pairs from {len(owned)} block(s), and a split by ground needs 3. "
-                "Pair the flight again with a smaller --block-size."
-            )
+            continue
         tests, validations = (
             math.ceil(round(share * len(owned), 6)) for share in (TEST_SHARE, VALIDATION_SHARE)
         )
