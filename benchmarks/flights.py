@@ -26,8 +26,8 @@ import pandas as pd
 from srbook.crops.calibration import CalibrationOptions, prepare_calibration
 from srbook.crops.captures import Capture, read_frame, scan_card
 from srbook.crops.pairing import PairOptions, pair_flight, read_pair_table
-from srbook.crops.registration import cut_out, locate, register_crop, register_two_way
-from srbook.crops.warps import pixel_grid, residual
+from srbook.crops.registration import cut_out, find_warp, locate, register_crop, register_two_way
+from srbook.crops.warps import pixel_grid, residual, smooth_warp
 from srbook.downloads import fetch
 from srbook.intervals import mean_interval
 from srbook.simulate.flight import Flight, simulate_flight
@@ -49,11 +49,12 @@ FULL_SIZE = Flight(captures=8, seed=9100, width=1280, dropped=0, panels=("before
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median processor time, which for one thread is the time on an idle machine."""
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = time.process_time()
         work()
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return float(np.median(times))
 
 
@@ -177,6 +178,10 @@ def register_one(flight: Flight, cards: Path) -> None:
         print(
             f"flat={flight.flat} {method}: {took:.2f} s, error {median:.2f} HR px, 90th percentile {p90:.2f}"
         )
+    start = smooth_warp(lambda points: fit(points + corner), (500, 500))
+    window = lr[corner[1] :, corner[0] :][:500, :500]
+    took = seconds(lambda: find_warp(window, hr, start, locate(lr, hr[..., 1]).zoom, "green"), 5)
+    print(f"flat={flight.flat} srbook, finding the warp alone: {took:.2f} s")
     crop = np.ascontiguousarray(cut_out(hr, pair.in_hr, 0)[0][..., 1])
     took = seconds(lambda: cv2.SIFT.create().detectAndCompute(crop, None), 3)
     print(

@@ -33,7 +33,7 @@ ecc = cv2.findTransformECC
 cv2.findTransformECC = lambda a, b, warp, *rest, **named: ecc(a, b, warp.astype(np.float32), *rest, **named)
 cv2.setNumThreads(1)
 out, levels, irradiances, *files = sys.argv[1:]
-started = time.perf_counter()
+started = time.process_time()
 with contextlib.redirect_stdout(sys.stderr):
     capture = Capture.from_filelist(files)
     capture.compute_undistorted_reflectance([float(value) for value in irradiances.split(",")])
@@ -41,5 +41,5 @@ with contextlib.redirect_stdout(sys.stderr):
         capture, ref_index=1, max_iterations=10, multithreaded=False, pyramid_levels=int(levels)
     )
     stack = imageutils.aligned_capture(capture, warps, cv2.MOTION_HOMOGRAPHY, (0, 0, 1280, 960), 1)
-print(time.perf_counter() - started)
+print(time.process_time() - started)
 np.save(out, stack)

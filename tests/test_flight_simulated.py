@@ -134,7 +134,7 @@ def test_local_refinement_beats_the_two_way_method_over_a_canopy(tmp_path):
 
 def test_a_photograph_as_the_ground(tmp_path):
     rng = np.random.default_rng(0)
-    patches = (rng.uniform(40, 200, (90, 90, 1)) * rng.uniform(0.8, 1.2, (90, 90, 3))).astype(np.uint8)
+    patches = (rng.uniform(40, 200, (260, 260, 1)) * rng.uniform(0.8, 1.2, (260, 260, 3))).astype(np.uint8)
     photo = cv2.resize(patches, (2600, 2600), interpolation=cv2.INTER_CUBIC)
     write_image(tmp_path / "photo.tif", photo)
     assert (

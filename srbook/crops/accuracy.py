@@ -97,6 +97,8 @@ def breeders_flight(flight: Flight) -> tuple[Path, pd.DataFrame, pd.DataFrame]:
         ]
     )
     whole = outlines[outlines.whole].reset_index(drop=True)
+    if whole.empty:
+        raise SrbookError("No capture of this flight shows a whole plot. Use wider frames, or more captures.")
     corners = pd.DataFrame([each.ravel().round(1) for each in whole.corners], columns=CORNERS)
     true = {}
     for plot, species, column, row in (

@@ -49,9 +49,9 @@ def label_captures(
     readable = [capture for capture in captures if capture.frames]
     chosen = rows_by_name(readable, rows, table) if by_name else rows_by_point(readable, rows, table)
     for name, index in chosen.items():
-        labels[name] |= {
-            key: rows[key][index] for key in ("species", "block") if key in rows and rows[key][index]
-        }
+        # A doubled or non-breaking space must not turn one block into two.
+        given = {key: " ".join(rows[key][index].split()) for key in ("species", "block") if key in rows}
+        labels[name] |= {key: text for key, text in given.items() if text}
     return labels
 
 

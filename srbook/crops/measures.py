@@ -87,16 +87,16 @@ def score_each(
     turn = Lock()  # a full-size network needs gigabytes, so only one runs at a time
 
     def in_turn(predict: Predictor) -> Predictor:
-        def guarded(lr: np.ndarray) -> np.ndarray:
+        def waiting(lr: np.ndarray) -> np.ndarray:
             with turn:
                 return predict(lr)
 
-        return guarded if isinstance(predict, Upscaler) else predict
+        return waiting if isinstance(predict, Upscaler) else predict
 
     def one(number: int) -> pd.DataFrame:
-        return score(waiting, [pairs[number]], protocol, metrics(number), baseline=False).assign(image=number)
+        return score(queued, [pairs[number]], protocol, metrics(number), baseline=False).assign(image=number)
 
-    waiting = {name: in_turn(predict) for name, predict in models.items()}
+    queued = {name: in_turn(predict) for name, predict in models.items()}
     return pd.concat(parallel_map(one, range(len(pairs)), progress="scoring"), ignore_index=True)
 
 

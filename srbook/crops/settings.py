@@ -33,9 +33,9 @@ class Settings:
     epochs: int | None = None  # where given, this sets the steps
 
 
-SEASON_SEED = 1  # fixed before any training. Settings were chosen on the validation blocks of another season.
+SEASON_SEED = 2  # fixed before any training. Settings were chosen on another season.
 SMALL_DESIGN = {"name": "plain", "recolour": True, "brightness": True}
-NARROW = "Networks narrowed, and aided by a bicubic skip that the originals lack"
+NARROW = "Networks narrowed, with aids that the originals lack (bicubic skip, centred input)"
 
 
 def _narrow(steps: int, patch: int, rate: float) -> dict[str, Plan]:
@@ -56,19 +56,19 @@ def _narrow(steps: int, patch: int, rate: float) -> dict[str, Plan]:
 PUBLISHED = Recipe(1, rate=1e-4, batch=16, patch=32, loss="l1", warmup=0, epochs=20)
 SETTINGS = {
     "quick": Settings(
-        Campaign(SEASON_SEED, captures=8, blocks=6, width=160, crop=80),
+        Campaign(SEASON_SEED, captures=8, blocks=6, width=160, crop=64),
         _narrow(steps=120, patch=8, rate=5e-3),
         on_each_crop=(SMALL,),
         controls=(SMALL,),
-        green_steps=100,
+        green_steps=80,
         note=NARROW,
     ),
     "class": Settings(
         Campaign(SEASON_SEED, fields=2, blocks=12),
-        _narrow(steps=720, patch=12, rate=3e-3),
+        _narrow(steps=600, patch=12, rate=3e-3),
         on_each_crop=(SMALL,),
         controls=(SMALL,),
-        green_steps=480,
+        green_steps=400,
         note=NARROW,
     ),
     "paper": Settings(

@@ -17,7 +17,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from .ledger import read_json
-from .segmentation import flower_mask, vegetation_mask
+from .segmentation import LEAST_YELLOW, flower_mask, vegetation_mask
 from ..errors import SrbookError
 from ..evaluation import Predictor
 from ..rasters import read_image
@@ -30,11 +30,11 @@ TRAITS = ["cover", "flowers"]
 TRAITS_VERSION = 1
 
 
-def traits_of(image: np.ndarray, inside: np.ndarray) -> dict[str, float]:
+def traits_of(image: np.ndarray, inside: np.ndarray, least_yellow: float = LEAST_YELLOW) -> dict[str, float]:
     """The shares of the pixels `inside` a plot that are living plant, and that are flower."""
     if not inside.any():
         return dict.fromkeys(TRAITS, np.nan)
-    flowers = flower_mask(image, inside)
+    flowers = flower_mask(image, inside, least_yellow=least_yellow)
     cover = vegetation_mask(image, inside) | flowers
     return {"cover": float(cover[inside].mean()), "flowers": float(flowers[inside].mean())}
 
@@ -114,7 +114,9 @@ def check_stretch(flight: str | Path, white: float | None) -> None:
         )
 
 
-def _views(flight: Path, plots: pd.DataFrame, predict: Predictor) -> Iterator[dict[str, object]]:
+def _views(
+    flight: Path, plots: pd.DataFrame, predict: Predictor, least_yellow: float
+) -> Iterator[dict[str, object]]:
     paths = {capture: flight / "rgb" / f"{capture}.png" for capture in plots.capture}
     if missing := [path for path in paths.values() if not path.is_file()]:
         raise SrbookError(
@@ -127,10 +129,10 @@ def _views(flight: Path, plots: pd.DataFrame, predict: Predictor) -> Iterator[di
                 f"{paths[capture]} is not in colour. Traits need the red, green and blue bands."
             )
         for plot, corners in zip(shown["plot"], corners_of(shown), strict=True):
-            view = view_plot(picture, corners, predict)
-            yield {"plot": plot, "seen": view.seen if view else 0.0} | (
-                traits_of(view.image, view.inside) if view else {}
-            )
+            if view := view_plot(picture, corners, predict):
+                yield {"plot": plot, "seen": view.seen, **traits_of(view.image, view.inside, least_yellow)}
+            else:
+                yield {"plot": plot, "seen": 0.0}
 
 
 def measure_flight(
@@ -140,14 +142,17 @@ def measure_flight(
     *,
     white: float | None = None,
     least_seen: float = 0.9,
+    least_yellow: float = LEAST_YELLOW,
 ) -> pd.DataFrame:
     """A row for each plot, from a folder of `srbook calibrate`. `white` is the model's training stretch."""
     if not 0 < least_seen <= 1:
         raise SrbookError(f"--least-seen is a share of a plot, above 0 and at most 1, not {least_seen}.")
+    if not 0 < least_yellow < 100:
+        raise SrbookError(f"--least-yellow is a value of CIELAB's b*, from 0 to 100, not {least_yellow}.")
     check_stretch(flight, white)
-    views = pd.DataFrame(_views(Path(flight), plots, predict), columns=["plot", "seen", *TRAITS]).round(
-        {"seen": 2}
-    )
+    views = pd.DataFrame(
+        _views(Path(flight), plots, predict, least_yellow), columns=["plot", "seen", *TRAITS]
+    ).round({"seen": 2})
     used = views[views.seen >= least_seen].groupby("plot")
     table = plots.drop(columns=["capture", *CORNERS]).groupby("plot", sort=False).first()
     table["captures"] = used.size().reindex(table.index, fill_value=0)
