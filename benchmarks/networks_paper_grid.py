@@ -31,16 +31,25 @@ ORDER = [
     ("LapSRN", "canola", BOTH),
     *(("small network", crop, BOTH) for crop in ("canola", "lentil", "wheat")),
 ]
-H100_STEP_SECONDS = {"LapSRN": 0.007, "DBPN": 0.07, "SAN": 0.07, "small network": 0.003}  # until measured here
+H100_STEP_SECONDS = {
+    "LapSRN": 0.007,
+    "DBPN": 0.07,
+    "SAN": 0.07,
+    "small network": 0.003,
+}  # until measured here
 START_AND_SCORE_SECONDS = 15
 
 
 def main() -> None:
     began = time.perf_counter()
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, default=float("inf"))
-    parser.add_argument("--fields", type=int, help="simulated fields of 64 pairs each (default: the profile's)")
+    parser.add_argument(
+        "--fields", type=int, help="simulated fields of 64 pairs each (default: the profile's)"
+    )
     parser.add_argument("--profile", default="paper")
     options = parser.parse_args()
 

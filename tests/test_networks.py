@@ -73,7 +73,11 @@ def from_zero(match):
 GOLDEN = {
     "dbpn": (
         {"width": 4, "stem": 8},
-        [(r"^(up|down)(\d)\.", from_zero), (r"^(?!out)(.*)\.(weight|bias)$", r"\1.0.\2"), ("slope$", "1.weight")],
+        [
+            (r"^(up|down)(\d)\.", from_zero),
+            (r"^(?!out)(.*)\.(weight|bias)$", r"\1.0.\2"),
+            ("slope$", "1.weight"),
+        ],
     ),
     "san": (
         {"width": 16, "groups": 2, "blocks": 2, "reduction": 4, "white": 1},
@@ -99,7 +103,9 @@ def test_output_matches_the_authors_code(oracles, name, scale):
     ],
 )
 def test_authors_weights_give_their_set5_scores(oracles, key, design, renames, published):
-    network = load_renamed(build_network(bands=1, **design), np.load(oracles / "weights" / f"{key}.npz"), renames)
+    network = load_renamed(
+        build_network(bands=1, **design), np.load(oracles / "weights" / f"{key}.npz"), renames
+    )
     expected = json.loads((oracles / "set5" / "expected.json").read_text())["set5"][key]
     protocol, scores = Protocol(shave=network.scale), []
     for path in sorted((oracles / "set5" / "HR").glob("*.png")):
@@ -140,7 +146,9 @@ def test_contract(name, scale, bands, tmp_path):
 
     if name != "bicubic":
         sum(level.square().mean() for level in network.levels(lr)).backward()
-        assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in network.parameters())
+        assert all(
+            weight.grad is not None and weight.grad.isfinite().all() for weight in network.parameters()
+        )
     save_model(network, tmp_path / "model.safetensors")
     assert torch.allclose(load_model(tmp_path / "model.safetensors")(lr), output, atol=1e-5)
 
@@ -148,7 +156,9 @@ def test_contract(name, scale, bands, tmp_path):
 @pytest.mark.parametrize("scale", [2, 4, 8])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_no_input_reaches_past_the_stated_margin(name, scale):
-    network = awake(name, scale=scale, bands=1).double() if name != "san" else awake(name, scale=scale, bands=1)
+    network = (
+        awake(name, scale=scale, bands=1).double() if name != "san" else awake(name, scale=scale, bands=1)
+    )
     centre = (network.margin or 20) + 3
     for shape in [(2 * centre + 1, 4), (4, 2 * centre + 1)]:
         lr = noise(1, 1, *shape).to(torch.float32 if name == "san" else torch.float64).requires_grad_()
@@ -191,7 +201,9 @@ def test_full_size_san_is_finite_on_flat_patches(level):
 @given(st.sampled_from([0, 1e-12, 1e-3, 1, 40, 1e6]), st.sampled_from([0, 1, 1e4]), st.integers(0, 99))
 def test_covariance_root_is_finite_whatever_the_spread_and_the_means(spread, mean, seed):
     random = torch.Generator().manual_seed(seed)
-    features = spread * torch.randn(1, 16, 8, 8, generator=random) + mean * torch.randn(1, 16, 1, 1, generator=random)
+    features = spread * torch.randn(1, 16, 8, 8, generator=random) + mean * torch.randn(
+        1, 16, 1, 1, generator=random
+    )
     root = covariance_root(features.requires_grad_())
     root.sum().backward()
     assert root.isfinite().all() and features.grad.isfinite().all()

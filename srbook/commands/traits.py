@@ -30,7 +30,12 @@ def traits(options: argparse.Namespace) -> None:
     white = None
     if options.model != "bicubic":
         predict, white = Upscaler(load_model(options.model)), read_model(options.model)[1].get("white")
-    table = measure_flight(options.flight, plots, predict, white=white, least_seen=options.least_seen)
+    limits = {
+        name: value
+        for name in ("least_seen", "least_yellow")
+        if (value := getattr(options, name)) is not None
+    }
+    table = measure_flight(options.flight, plots, predict, white=white, **limits)
     write_csv(table.assign(model=Path(options.model).name).round(5), options.out)
     print(f"{(table.captures > 0).sum()} of {len(table)} plots measured: {options.out}")
 
@@ -46,11 +51,13 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--model", required=True, metavar="FILE", help="a model trained on this rig's pairs, or bicubic"
     )
     parser.add_argument(
-        "--least-seen",
+        "--least-seen", type=float, metavar="SHARE", help="of a plot, for a view to count (default: 0.9)"
+    )
+    parser.add_argument(
+        "--least-yellow",
         type=float,
-        default=0.9,
-        metavar="SHARE",
-        help="of a plot, for a view to count (default: 0.9)",
+        metavar="B",
+        help="CIELAB b* below which nothing is a flower (default: 42)",
     )
     parser.add_argument("--overwrite", action="store_true")
     parser.set_defaults(run=traits)

@@ -37,7 +37,10 @@ class Projection(nn.Module):
 
 
 class DBPN(Network):
-    """With `skip`, an aid that the published seven-unit network lacks, it predicts a correction to bicubic."""
+    """With `skip`, an aid that the published seven-unit network lacks, it predicts a correction to bicubic.
+
+    It then sees a centred input, as SAN does, from which it learns several times faster.
+    """
 
     def __init__(
         self,
@@ -65,7 +68,7 @@ class DBPN(Network):
     def forward(self, lr: Tensor) -> Tensor:
         first, *ups = self.ups
         small: list[Tensor] = []
-        large = [first([self.feat1(self.feat0(lr))])]
+        large = [first([self.feat1(self.feat0(4 * (lr - 0.45) if self.skip else lr))])]
         for down, up in zip(self.downs, ups, strict=True):
             small.insert(0, down(large))  # newest first
             large.insert(0, up(small))

@@ -39,7 +39,10 @@ class Stage(nn.Module):
 
 
 class LapSRN(Network):
-    """With `skip`, an aid that the original lacks, the pyramid builds only a correction to bicubic."""
+    """With `skip`, an aid that the original lacks, the pyramid builds only a correction to bicubic.
+
+    Its features then see a centred input, as SAN's do, from which they learn several times faster.
+    """
 
     def __init__(
         self, scale: int = 8, bands: int = 3, width: int = 64, depth: int | None = None, skip: bool = False
@@ -60,7 +63,7 @@ class LapSRN(Network):
         nn.init.zeros_(self.input_conv.get_parameter("bias"))
 
     def levels(self, lr: Tensor) -> list[Tensor]:
-        features = F.leaky_relu_(self.input_conv(lr), 0.2)
+        features = F.leaky_relu_(self.input_conv(4 * (lr - 0.45) if self.skip else lr), 0.2)
         image, outputs = torch.zeros_like(lr) if self.skip else lr, []
         for stage, bicubic in zip(self.stages, self.bicubic, strict=True):
             features, image = stage(features, image)

@@ -1,0 +1,261 @@
+"""The split, the controls, the grid and the claims of the crop paper."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from srbook.crops import experiments
+from srbook.crops.controls import ColourMap, shift_tolerant_psnr
+from srbook.crops.experiments import Cell, Grid, equal_steps, oversampling, random_split, real_minus_synthetic
+from srbook.crops.measures import Method, measure
+from srbook.crops.paper import ALL_CROPS, COLOUR, CROPS, EXPERIMENTS, NETWORKS, SMALL, TABLES
+from srbook.crops.settings import SETTINGS, Plan
+from srbook.crops.study import Study, green_study, oversampled, split_by_block, tiles
+from srbook.errors import SrbookError
+from srbook.evaluation import score
+from srbook.inference import Upscaler
+from srbook.metrics import psnr, ssim
+from srbook.pairs import Pair
+from srbook.resample import cast, enlarge, shrink
+from srbook.results import Lesson
+from srbook.runs import Recipe
+from srbook.scoring import Protocol
+
+SOIL_LEAF_FLOWER = np.uint8([(140, 120, 105), (80, 125, 75), (240, 220, 50)])
+MIXING, HAZE = np.array([[0.7, 0.1, 0.0], [0.1, 0.6, 0.1], [0.0, 0.1, 0.8]]), np.array([20, 5, 10])
+
+
+def toy_pair(seed, area="", crop=""):
+    """Coloured squares, and a second camera that mixes their bands."""
+    labels = np.random.default_rng(seed).integers(3 if crop == "canola" else 2, size=(8, 8))
+    hr = SOIL_LEAF_FLOWER[labels].repeat(6, 0).repeat(6, 1)
+    return Pair(cast(shrink(hr, 4) @ MIXING + HAZE, np.uint8), hr, area, crop)
+
+
+@pytest.fixture(scope="module")
+def study():
+    places = [("canola", block) for block in range(10) for _ in range(3)] + [
+        ("wheat", block) for block in range(10)
+    ]
+    return Study.split(
+        [toy_pair(n, f"{crop} {b}", crop) for n, (crop, b) in enumerate(places)], "toy", "simulated"
+    )
+
+
+@pytest.fixture(scope="module")
+def grid(study):
+    plans = {
+        SMALL: Plan(
+            SETTINGS["quick"].plans[SMALL].design | {"width": 8, "depth": 1},
+            Recipe(24, patch=6, batch=4, epochs=1),
+        ),
+        "DBPN": Plan(
+            {"name": "dbpn", "width": 2, "stem": 2, "units": 1}, Recipe(1, patch=4, batch=1, epochs=1)
+        ),
+    }
+    return Grid(study, replace(SETTINGS["quick"], plans=plans), "quick")
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.sampled_from("ab")), min_size=1, max_size=80), st.integers(0, 9)
+)
+def test_no_block_is_ever_on_two_sides(rows, seed):
+    rows += [(block, "c") for block in (40, 41, 42)]
+    blocks, species = [str(block) for block, _ in rows], [name for _, name in rows]
+    parts = split_by_block(blocks, species, seed)
+    assert (pd.Series(parts).groupby(blocks).nunique() == 1).all()
+    assert set(parts) == {"train", "validation", "test"}
+    assert (
+        split_by_block(blocks[::-1], species[::-1], seed)[::-1] == parts
+    ).all()  # whatever the files' order
+
+
+def test_the_split_is_80_20_for_each_crop(study):
+    assert [len(study.pairs(part, crop="canola")) for part in ("train", "validation", "test")] == [21, 3, 6]
+    assert len(study.pairs("test", crop="wheat")) == 2 and study.leak == 0
+    assert study.shuffled().leak > 0.5 and len(study.shuffled().pairs("test", crop="wheat")) == 2
+
+
+def test_too_few_blocks():
+    with pytest.raises(SrbookError, match="--block-size"):
+        split_by_block(["a", "b"], ["canola"] * 2)
+    pairs = [toy_pair(n, str(n), "canola" if n else "flax") for n in range(6)]
+    rare = Study.split(pairs, "toy", "simulated")
+    assert rare.parts[0] == "train" and rare.crops == ["canola", ALL_CROPS]
+    with pytest.raises(SrbookError, match="one of: canola"):
+        rare.pairs("test", crop="flax")
+
+
+def test_both_kinds_share_their_truth_and_the_test_patch_is_the_middle():
+    hr = np.random.default_rng(0).integers(0, 256, (400, 300), dtype=np.uint8)
+    study = Study.split([Pair(hr[::2, ::2], hr, str(block)) for block in range(3)], "noise", "simulated")
+    (real,), (synthetic,) = study.pairs("test"), study.pairs("test", "synthetic")
+    assert np.array_equal(real.hr, hr[72:328, 22:278]) and np.array_equal(real.hr, synthetic.hr)
+    assert np.array_equal(real.lr, real.hr[::2, ::2]) and np.array_equal(
+        synthetic.lr, shrink(hr, 2)[36:164, 11:139]
+    )
+
+
+def test_tiles_leave_a_gap():
+    columns = np.tile(np.arange(300, dtype=np.uint16), (130, 1))
+    first, second = tiles(Pair(columns, columns))
+    assert second.lr.min() - first.lr.max() > 16 and first.area != second.area
+
+
+def test_oversampling_evens_the_crops(study):
+    assert pd.Series([pair.group for pair in oversampled(study.pairs("train"))]).value_counts().tolist() == [
+        21,
+        21,
+    ]
+
+
+def test_colour_map_finds_a_known_mixing_and_ignores_invalid_pixels():
+    hr = enlarge(np.random.default_rng(0).random((10, 10, 3)), 8)
+    lr, valid = shrink(hr, 4) @ MIXING + HAZE / 255, np.ones((20, 20), bool)
+    lr[:5], valid[:5] = 9, False
+    colour_map = ColourMap.fit([Pair(lr, hr, valid=valid)])
+    assert np.allclose(colour_map.matrix[:3], np.linalg.inv(MIXING))
+    assert np.allclose(colour_map(lr)[32:], enlarge(shrink(hr, 4), 4)[32:])  # and adds no detail
+
+
+def test_a_second_degree_map_undoes_a_tone_curve():
+    hr = enlarge(np.random.default_rng(0).uniform(0.2, 0.8, (10, 10)), 8)
+    pair = Pair(np.sqrt(shrink(hr, 4)), hr)
+    assert np.allclose(ColourMap.fit([pair], degree=2)(pair.lr), enlarge(shrink(hr, 4), 4))
+
+
+@given(st.integers(-4, 4), st.integers(-4, 4), st.booleans())
+def test_shift_tolerant_psnr_is_the_psnr_at_the_true_shift(down, right, holes):
+    random = np.random.default_rng(0)
+    reference = random.integers(20, 230, (40, 50), dtype=np.uint8)
+    test, valid = np.roll(reference + 3, (down, right), (0, 1)), np.ones((40, 50), bool)
+    if holes:
+        valid[10:20, 10:20], test[10:20, 10:20] = False, 0
+    assert shift_tolerant_psnr(reference, test, valid=valid) == pytest.approx(20 * np.log10(255 / 3))
+    assert shift_tolerant_psnr(reference, test, reach=0) == pytest.approx(psnr(reference, test))
+
+
+def test_measure_agrees_with_the_books_scorer_and_is_cached(study):
+    pairs, calls = study.pairs("test"), []
+    pairs[0] = replace(pairs[0], valid=np.tri(12, k=6, dtype=bool))
+
+    def counted(lr):
+        calls.append(1)
+        return enlarge(lr, 4)
+
+    scores = [measure({"bicubic": Method("counted", counted)}, pairs) for _ in range(2)][-1]
+    expected = score({}, pairs, Protocol(shave=4, luma=True), {"psnr": psnr, "ssim": ssim})
+    assert np.allclose(scores[["psnr", "ssim"]], expected[["psnr", "ssim"]]) and len(calls) == len(pairs)
+    assert (scores.flower_dice.isna() == (scores.group == "wheat")).all()
+
+
+def test_the_paper_profile_is_the_published_protocol(study):
+    grid = Grid(study, SETTINGS["paper"], "paper")
+    for name in NETWORKS:
+        recipe, design = grid.recipe(Cell(name)), grid.settings.plans[name].design
+        assert list(design) == ["name"]  # the defaults, which are the published sizes
+        assert (recipe.patch, recipe.batch, recipe.turns, recipe.steps) == (32, 16, True, 200 * 28 / 16)
+        assert [recipe.rate_at(done) for done in (0, 0.5, 1)] == pytest.approx([1e-4, 5e-5, 0])
+    assert grid.recipe(Cell("SAN", crop="wheat")).steps == 88
+    assert grid.recipe(Cell("SAN", crop="wheat", control="equal steps")).steps == 350
+    assert len(grid.cells()) == 4 * 2 * 3
+
+
+def test_the_small_network_starts_as_the_colour_baseline(grid):
+    lr = grid.study.pairs("test")[0].lr
+    assert np.abs(Upscaler(grid.job(Cell(SMALL)).network)(lr).astype(int) - grid.colour_map()(lr)).max() <= 1
+
+
+def test_no_test_pixel_is_trained_or_validated_on(grid):
+    held_out = {pair.area for pair in grid.study.pairs("test")}
+    for cell in [*grid.cells(), Cell(SMALL, control="oversampled")]:
+        job = grid.job(cell)
+        assert not held_out & {pair.area for pair in [*job.pairs, *job.validation]}
+
+
+def test_the_grid_splits_a_gain_into_colour_and_detail_and_leaves_a_failed_run_out(grid, tmp_path):
+    rows = Lesson("toy", "quick", tmp_path).record(
+        grid.experiment("real-real"), experiment="real-real", **grid.labels
+    )
+    gains = rows.query("metric == 'psnr_gain' and subset == @ALL_CROPS").set_index(["model", "versus"]).value
+    assert gains[COLOUR, "bicubic"] > 1
+    assert gains[SMALL, "bicubic"] == pytest.approx(gains[COLOUR, "bicubic"] + gains[SMALL, COLOUR])
+    # One step from random weights is far below bicubic, though it has not diverged.
+    assert grid.run(Cell("DBPN")).failure and rows.query("model == 'DBPN'")[
+        ["metric", "value"]
+    ].values.tolist() == [["diverged", 0]]
+    assert rows.query("model == 'bicubic' and metric == 'psnr' and subset == 'wheat'").paper.item() == 29.63
+    assert rows.query("subset == 'wheat' and metric == 'flower_dice'").empty
+
+
+def test_nothing_is_trained_twice(grid, monkeypatch):
+    first = [grid.experiment(name) for name in EXPERIMENTS]
+    monkeypatch.setattr(torch.optim, "AdamW", None)
+    monkeypatch.setattr(experiments.Upscaler, "__call__", None)
+    for name, rows in zip(EXPERIMENTS, first, strict=True):
+        pd.testing.assert_frame_equal(replace(grid).experiment(name), rows)
+
+
+def test_controls_compare_the_runs_that_they_name(grid):
+    worth = real_minus_synthetic(grid).query("metric == 'psnr_gain'")
+    assert (
+        set(worth.subset) == {"canola", "wheat", ALL_CROPS} and (worth.value > 0).all()
+    )  # the colours differ
+    for rows, other in [(equal_steps(grid, "real"), "equal epochs"), (oversampling(grid), "natural shares")]:
+        assert set(rows.versus) == {"bicubic", other} and set(rows.subset) == {"canola", "wheat"}
+        assert rows.query("versus == @other and metric == 'psnr_gain'").value.ne(0).all()
+    assert {"split by block", "split at random"} <= set(random_split(grid).subset)
+
+
+def test_the_sequoia_study_is_real_and_x4(mirror, study):
+    green = green_study(study)
+    assert (green.source, green.real[0].scale, green.real[0].lr.shape) == ("real", 4, (128, 128))
+    assert len(green.pairs("test")) >= 6 and green.leak == 0
+
+
+def test_its_stand_in_says_that_it_is_simulated(study, monkeypatch, tmp_path):
+    monkeypatch.delenv("SRBOOK_MIRROR", raising=False)
+    monkeypatch.setenv("SRBOOK_OFFLINE", "1")
+    monkeypatch.setenv("SRBOOK_CACHE", str(tmp_path))
+    green = green_study(study)
+    assert (green.source, green.real[0].scale, green.real[0].lr.ndim, green.crops) == (
+        "simulated",
+        4,
+        2,
+        [ALL_CROPS],
+    )
+
+
+def test_the_papers_own_numbers_are_consistent():
+    for crop in ("canola", "lentil", "wheat", ALL_CROPS):
+        bicubic = TABLES.xs("bicubic", level=1)[crop]
+        assert bicubic["synthetic-real"].equals(bicubic["real-real"])
+    wheat = TABLES.loc["vegetation_dice"]["wheat", "real-real"]
+    assert round(wheat["DBPN"] / wheat["bicubic"], 2) == 2  # the "100% improvement" of its discussion
+
+
+@pytest.mark.parametrize(
+    ("interval", "verdict"), [((0.1, 0.3), "held"), ((-0.1, 0.3), "undecided"), ((-0.3, -0.1), "not held")]
+)
+def test_the_recommendation_of_dbpn_is_judged_from_intervals(interval, verdict):
+    row = {"experiment": "real-real", "subset": ALL_CROPS, "model": "DBPN", "low": 0.1, "high": 0.2}
+    rows = [
+        row | {"metric": m, "versus": v}
+        for m in ("psnr_gain", "vegetation_dice_gain")
+        for v in ("LapSRN", "SAN")
+    ]
+    rows[0]["low"], rows[0]["high"] = interval
+    (claim,) = (claim for claim in CROPS.claims if claim.text.startswith("DBPN"))
+    assert claim.judge(pd.DataFrame(rows))[0] == verdict
+
+
+def test_claims_and_traits_need_no_torch():
+    code = "import sys, srbook.crops.paper, srbook.crops.traits; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
