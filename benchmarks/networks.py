@@ -55,7 +55,8 @@ def training_steps(name: str) -> str:
     moved = np.mean([not torch.equal(before, after) for before, after in weights])
     finite = np.isfinite(run.history.loss).all() and all(w.isfinite().all() for w in run.network.parameters())
     seconds = run.history.seconds.item() / STEPS
-    return f"batch {recipe.batch} in {recipe.parts} parts, {seconds:.1f} s a step, finite: {finite}, {moved:.0%} of tensors moved"
+    outcome = f"finite: {finite}, {moved:.0%} of tensors moved"
+    return f"batch {recipe.batch} in {recipe.parts} parts, {seconds:.1f} s a step, {outcome}"
 
 
 def one_large_pass(name: str) -> str:

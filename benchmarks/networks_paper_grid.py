@@ -1,6 +1,6 @@
 """Run as much of the crop paper's grid in the `paper` profile as a time limit allows.
 
-    python benchmarks/networks_paper_grid.py OUT --minutes 8.5 --fields 12
+    python benchmarks/networks_paper_grid.py OUT --minutes 4.6 --fields 8
 
 `srbook run 22 23 24 --profile paper` runs all of it. This script takes the most telling cells first, skips
 any that would overrun, and rewrites OUT/paper_grid.csv and OUT/runs.csv as each one ends. The networks and the

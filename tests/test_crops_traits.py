@@ -131,8 +131,8 @@ def test_a_bad_plot_map_is_refused(rows, message, tmp_path):
 def fly(date):
     options = {
         "species": "canola",
-        "width": 352,
-        "interval": 4,
+        "width": 384,
+        "interval": 2,
         "dropped": 0,
         "panels": ("before",),
         "lr_only": True,

@@ -1,0 +1,100 @@
+"""Print the crop paper's rows of a results file as Markdown, for the docs.
+
+python benchmarks/networks_tables.py OUT/results.csv
+"""
+
+import sys
+
+import pandas as pd
+
+from srbook import viz
+from srbook.crops.paper import ALL_CROPS, COLOUR, CROPS, EXPERIMENTS, GREEN, REAL_MINUS_SYNTHETIC
+from srbook.results import read_results
+
+THREE, BY_CROP = f"experiment in {list(EXPERIMENTS)}", ["subset", "model"]
+ON_GREEN = f"experiment in {[GREEN + name for name in EXPERIMENTS]}"
+# A title, the rows, and what runs down and across.
+TABLES = [
+    ("Table 3: PSNR", f"{THREE} and metric == 'psnr'", BY_CROP, "experiment"),
+    (
+        "Gain over bicubic, in dB",
+        f"{THREE} and metric == 'psnr_gain' and versus == 'bicubic'",
+        BY_CROP,
+        "experiment",
+    ),
+    ("Table 4: SSIM", f"{THREE} and metric == 'ssim'", BY_CROP, "experiment"),
+    ("Table 5: flower Dice", f"{THREE} and metric == 'flower_dice'", BY_CROP, "experiment"),
+    ("Table 6: vegetation Dice", f"{THREE} and metric == 'vegetation_dice'", BY_CROP, "experiment"),
+    (
+        "Detail: real-real against bicubic with a colour map",
+        f"experiment == 'real-real' and versus == {COLOUR!r} and metric != 'flower_dice_shared_gain'",
+        BY_CROP,
+        "metric",
+    ),
+    (
+        "DBPN against the other two, real-real",
+        "experiment == 'real-real' and model == 'DBPN' and versus in ['LapSRN', 'SAN'] "
+        "and metric in ['psnr_gain', 'vegetation_dice_gain', 'flower_dice_gain']",
+        ["subset", "versus"],
+        "metric",
+    ),
+    (
+        "Trained on real pairs against trained on synthetic, in dB on real input",
+        f"experiment in {[REAL_MINUS_SYNTHETIC, GREEN + REAL_MINUS_SYNTHETIC]} and metric == 'psnr_gain'",
+        BY_CROP,
+        "experiment",
+    ),
+    (
+        "Equal steps and oversampling, in dB",
+        "experiment in ['equal steps, synthetic', 'equal steps, real', 'oversampling'] and metric == 'psnr_gain'",
+        ["experiment", *BY_CROP],
+        "versus",
+    ),
+    (
+        "A random split, in dB",
+        "experiment == 'random split' and metric in ['psnr', 'psnr_gain']",
+        BY_CROP,
+        "versus",
+    ),
+    ("The x4 green band: PSNR", f"{ON_GREEN} and metric == 'psnr'", ["model"], "experiment"),
+    (
+        "The x4 green band: gains in dB",
+        f"{ON_GREEN} and metric == 'psnr_gain' and versus in {['bicubic', COLOUR]}",
+        ["versus", "model"],
+        "experiment",
+    ),
+    ("The x4 green band, left linear", f"experiment == '{GREEN}linear LR'", ["model"], "metric"),
+    ("Against the true masks", "experiment == 'against true masks' and versus == ''", ["metric"], "model"),
+    (
+        "Change in trait error from bicubic with a colour map",
+        "experiment == 'against true masks' and metric in ['cover_error_gain', 'flower_error_gain']",
+        ["model"],
+        "metric",
+    ),
+    ("The breeder's flight", 'experiment == "breeder\'s flight"', ["model"], "metric"),
+]
+
+
+def markdown(table: pd.DataFrame) -> str:
+    lines = [[name or "score" for name in table.columns], ["---"] * table.shape[1], *table.to_numpy()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main(path: str) -> None:
+    results = read_results(path)
+    results = results.sort_values("subset", key=lambda subset: subset != ALL_CROPS, kind="stable")
+    verdicts = []
+    for claim in CROPS.claims:
+        verdict, evidence = claim.judge(results)
+        verdicts.append(
+            {"Claim": claim.text, "Rule": claim.rule, "Verdict": verdict if len(evidence) else "not measured"}
+        )
+    print(f"### Verdicts\n\n{markdown(pd.DataFrame(verdicts))}")
+    for title, query, index, columns in TABLES:
+        if len(rows := results.query(query)):
+            cells = viz.table(rows, index, columns).cells.reset_index()
+            print(f"\n### {title}\n\n{markdown(cells)}\n\nData: {viz.provenance(rows)}.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if len(sys.argv) == 2 else sys.exit(__doc__)
