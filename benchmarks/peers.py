@@ -57,7 +57,9 @@ class Rlfn(Peer):
             e = self.conv(f"{block}_esa_conv1", z)
             coarse = F.max_pool2d(self.conv(f"{block}_esa_conv2", e, stride=2, padding=0), 7, 3)
             coarse = F.interpolate(self.conv(f"{block}_esa_conv3", coarse), z.shape[2:], mode="bilinear")
-            features = z * self.conv(f"{block}_esa_conv4", coarse + self.conv(f"{block}_esa_conv_f", e)).sigmoid()
+            features = (
+                z * self.conv(f"{block}_esa_conv4", coarse + self.conv(f"{block}_esa_conv_f", e)).sigmoid()
+            )
         return F.pixel_shuffle(self.conv("upsampler_0", self.conv("conv_2", features) + first), 4) / 255
 
 

@@ -7,6 +7,7 @@ __all__ = ['white_of', 'PatchSampler']
 
 # %% ../nbs/lib/batches.ipynb #1226d752
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import cv2
 import numpy as np
@@ -26,11 +27,14 @@ class _Store:
     """Images end to end, and the means to cut squares of one size from them."""
 
     def __init__(self, images: list[np.ndarray], side: int, device: str) -> None:
-        pixels = np.concatenate([image.reshape(image.shape[0] * image.shape[1], -1) for image in images])
+        # An image listed several times, to be drawn more often, is stored once.
+        distinct = {id(image): image.reshape(image.shape[0] * image.shape[1], -1) for image in images}
+        starts = dict(zip(distinct, accumulate(map(len, distinct.values()), initial=0), strict=False))
+        pixels = np.concatenate(list(distinct.values()))
         if pixels.dtype != np.uint8:
             pixels = (pixels / np.float32(white_of(pixels.dtype))).astype(np.float32, copy=False)
         self.pixels, self.white = torch.from_numpy(pixels).to(device), white_of(pixels.dtype)
-        self.starts = torch.tensor([0] + [i.shape[0] * i.shape[1] for i in images], device=device).cumsum(0)
+        self.starts = torch.tensor([starts[id(image)] for image in images], device=device)
         self.widths = torch.tensor([image.shape[1] for image in images], device=device)
         grid = torch.stack(torch.meshgrid([torch.arange(side, device=device)] * 2, indexing="ij"))
         # For each of the square's eight flips and turns: which row and column each pixel comes from.

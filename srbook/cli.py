@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 import srbook
-from .commands import course, flights, images
+from .commands import course, flights, images, traits
 from .errors import SrbookError
 
 # %% ../nbs/lib/cli.ipynb #59f46766
@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=srbook.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (course, images, flights):
+    for group in (course, images, flights, traits):
         group.register(commands)
     return parser
 

@@ -7,7 +7,8 @@ __all__ = ['Reader', 'BLENDED_MARGIN', 'BLENDED_OVERLAP', 'MAX_TILE', 'Upscaler'
 
 # %% ../nbs/lib/inference.ipynb #25f96b1b
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -16,9 +17,9 @@ from torch import nn
 from .batches import white_of
 from .errors import SrbookError
 from .hardware import find_hardware
-from .rasters import is_grey
+from .rasters import Box, is_grey
 from .resample import cast
-from .tiling import FILL_REACH, Box, Tiling, fill_holes, grow, scaled
+from .tiling import FILL_REACH, Tiling, fill_holes, grow, scaled
 
 # %% ../nbs/lib/inference.ipynb #e093c986
 # Reads a box of an image: `H x W x C` pixels, and which are valid (`None` if all are).
@@ -42,7 +43,7 @@ class Upscaler:
         self.scale: int = (
             getattr(model, "scale", None) or len(self._forward(np.zeros((16, 16, self.bands)))) // 16
         )
-        tile = tile or max(1024 // self.scale, 64)
+        tile = tile or getattr(model, "tile", None) or max(1024 // self.scale, 64)
         if (margin := getattr(model, "margin", None)) is None:
             self.tiling = Tiling(self.scale, tile, BLENDED_MARGIN, BLENDED_OVERLAP)
         else:
@@ -54,43 +55,57 @@ class Upscaler:
             hr = self.model(lr.to(self.hardware.device))
         return hr[0].permute(1, 2, 0).float().cpu().numpy()
 
-    def _enlarge(self, image: np.ndarray, reduced: bool, grey: bool) -> np.ndarray:
+    def _enlarge(self, image: np.ndarray, reduced: bool) -> np.ndarray:
         bands = image.shape[2]
         if bands == self.bands:
             return self._forward(image, reduced)
-        if self.bands != 1:
-            raise SrbookError(
-                f"The model takes {self.bands} bands, and the image has {bands}. A one-band model takes any number."
-            )
-        if grey:
+        if is_grey(image):
             return self._forward(image[..., :1], reduced).repeat(bands, axis=2)
         return np.dstack([self._forward(image[..., [band]], reduced) for band in range(bands)])
 
+    def check_bands(self, bands: int) -> None:
+        if self.bands not in (1, bands):
+            raise SrbookError(
+                f"The model takes {self.bands} bands, and the image has {bands}. A one-band model takes any number."
+            )
+
     def pieces(
-        self, read: Reader, shape: tuple[int, ...], dtype: np.dtype, black: float, white: float
-    ) -> Iterator[tuple[Box, np.ndarray]]:
-        """Each tile of an image with its output, in the image's units but not yet rounded or masked."""
+        self,
+        read: Reader,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        black: float,
+        white: float,
+        ahead: Callable = map,
+    ) -> Generator[tuple[Box, np.ndarray], None, None]:
+        """Each tile of an image with its output, in the image's units but not yet rounded or masked.
+
+        `ahead` maps the reading over the tiles, and may work ahead on another thread.
+        """
+        self.check_bands(shape[2])
         # 16-bit arithmetic is safe for a small correction to 8-bit pixels, and for nothing finer.
         reduced = dtype == np.uint8 and getattr(self.model, "skip", False) is True
         working = np.result_type(dtype, np.float32).type
 
-        def enlarge_box(box: Box) -> np.ndarray:
+        def load(box: Box) -> tuple[np.ndarray, bool]:
+            """The network's input, and whether any of it is valid."""
             outer, inner = grow(box, FILL_REACH, shape)
             pixels, valid = read(outer)
-            if valid is not None and not valid[inner].any():
-                return np.zeros(
-                    (*(self.scale * side for side in pixels[inner].shape[:2]), pixels.shape[2]), working
-                )
             if valid is not None:
                 pixels = np.where(valid, pixels, working(black))
             image = (pixels - working(black)) / working(white - black)
             if valid is not None and not valid[inner].all():
                 image = fill_holes(image, valid, deep=0.5)
-            output = self._enlarge(image[inner], reduced, is_grey(image[inner])).astype(working, copy=False)
+            return image[inner], valid is None or bool(valid[inner].any())
+
+        def enlarge(image: np.ndarray, has_data: bool) -> np.ndarray:
+            if not has_data:
+                return np.zeros((len(image) * self.scale, image.shape[1] * self.scale, shape[2]), working)
+            output = self._enlarge(image, reduced).astype(working, copy=False)
             output *= white - black
             return np.add(output, black, out=output) if black else output
 
-        return self.tiling.pieces(shape, enlarge_box)
+        yield from self.tiling.join(shape, starmap(enlarge, ahead(load, self.tiling.inputs(shape))))
 
     def __call__(
         self,

@@ -13,7 +13,7 @@ import math
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +96,7 @@ class Epochs:
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """fastai gives the model all but the last of each tuple, and the objective needs the truth too."""
         recipe, epoch = self.recipe, len(self.progress.history)
-        steps = recipe.steps * (epoch + 1) // self.count - self.progress.step
+        steps = recipe.steps * (epoch + 1) // self.count - recipe.steps * epoch // self.count
         for lr, hr in self.sampler.batches(steps, recipe.batch, (recipe.seed, epoch)):
             for lr_part, hr_part in zip(lr.chunk(recipe.parts), hr.chunk(recipe.parts), strict=True):
                 yield lr_part, hr_part, hr_part
@@ -222,7 +222,12 @@ class Show(Callback):
         self.curve: Any = None
         shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         self.bar = tqdm(
-            total=1000, initial=int(1000 * progress.done()), desc=label, bar_format=shape, leave=False
+            total=1000,
+            initial=int(1000 * progress.done()),
+            desc=label,
+            bar_format=shape,
+            leave=False,
+            disable=None,
         )
 
     def after_batch(self) -> None:
@@ -252,7 +257,8 @@ def run_path(network: Network, pairs: Sequence[Pair], validation: Sequence[Pair]
     """Where this run is kept. The file exists once the run has ended."""
     weights = [weight.cpu().numpy() for weight in network.state_dict().values()]
     data = pairs_fingerprint(pairs), pairs_fingerprint(validation)
-    name = fingerprint(TRAINER_VERSION, network.design, recipe, *data, *weights)
+    # The parts of a batch depend on the machine's memory, and do not change the result.
+    name = fingerprint(TRAINER_VERSION, network.design, replace(recipe, parts=1), *data, *weights)
     return cache_dir("runs") / f"{network.design['name']}-{name}.safetensors"
 
 

@@ -24,6 +24,7 @@ class Network(nn.Module):
     scale: int
     bands: int
     margin: int | None  # how many LR pixels away an input can change an output; None if any can
+    tile: int | None = None  # a good side for the tiles of a large image, in LR pixels, if it has one
     skip: bool = False  # whether it only adds a correction to the bicubic image
 
     def levels(self, lr: Tensor) -> list[Tensor]:

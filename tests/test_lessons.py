@@ -1,0 +1,42 @@
+"""Every lesson through papermill, alone: in an empty folder, with an empty cache."""
+
+import pytest
+
+from srbook.book import find_lessons
+from srbook.cli import main
+from srbook.results import read_results
+
+pytestmark = pytest.mark.lessons
+
+
+@pytest.fixture
+def run_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SRBOOK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("SRBOOK_OFFLINE", "1")
+
+    def run(*lessons):
+        assert main(["run", *lessons, "--out", "out"]) == 0
+        assert {path.name for path in tmp_path.iterdir()} <= {"cache", "out"}
+        return read_results("out/results.csv"), (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+    return run
+
+
+@pytest.mark.parametrize("lesson", [path.stem for path in find_lessons()])
+def test_a_lesson_runs_alone(run_alone, lesson):
+    results, page = run_alone(lesson)
+    assert f"notebooks/{lesson}.ipynb" in page and "This lesson failed" not in page
+    assert len(results) and results.source.isin(["real", "simulated"]).all() and results.value.notna().any()
+    if lesson.startswith("12"):
+        gains = results.query(
+            "experiment == 'srcnn: all years' and metric == 'psnr_gain' and versus == 'bicubic'"
+        )
+        assert len(gains) == 3 and (gains.low > 0).all()
+
+
+def test_without_the_real_scans_everything_says_simulated(run_alone, monkeypatch):
+    monkeypatch.delenv("SRBOOK_MIRROR", raising=False)
+    results, page = run_alone("10", "12")
+    assert set(results.source) == {"simulated"} and set(results.subset) <= {"all", "factors", "data sets"}
+    assert "SIMULATED" in page and "real data" not in page

@@ -1,0 +1,199 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from fastai.callback.core import Callback
+from safetensors.torch import save_file
+
+from srbook.batches import PatchSampler
+from srbook.checkpoint import load_model, save_model
+from srbook.errors import SrbookError
+from srbook.models.catalogue import build_network
+from srbook.pairs import Pair, synthetic_pair
+from srbook.runs import Job, Recipe
+from srbook.training import run_path, train
+
+
+def small_job(net="plain", **changes):
+    random = np.random.default_rng(0)
+    blocks = random.integers(40, 216, (8, 8, 8), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
+    pairs = [synthetic_pair(image, 4) for image in blocks]
+    options = {"plain": {"width": 8, "depth": 1}, "srcnn": {"widths": (16, 8)}}[net]
+    recipe = replace(Recipe(steps=24, batch=4, patch=8, epochs=4), **changes)
+    return Job(build_network(net, **options), pairs[:6], pairs[6:], recipe)
+
+
+def weights(network):
+    return torch.cat([weight.detach().flatten() for weight in network.parameters()])
+
+
+class Steps(Callback):
+    def __init__(self, stop_at=None):
+        self.count, self.stop_at = 0, stop_at
+
+    def before_batch(self):
+        self.count += 1
+        if self.count == self.stop_at:
+            raise KeyboardInterrupt
+
+
+@pytest.fixture(autouse=True)
+def fresh_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SRBOOK_DEVICE", "cpu")
+    monkeypatch.setenv("SRBOOK_PRECISION", "float32")
+    monkeypatch.setenv("SRBOOK_CACHE", str(tmp_path / "cache"))
+
+
+def test_the_trainer_takes_the_steps_of_plain_pytorch():
+    job = small_job(epochs=1, warmup=0, decay=False)
+    trained = train(*job).model
+    adam = torch.optim.Adam(job.network.parameters(), job.recipe.rate)
+    for lr, hr in PatchSampler(job.pairs, 8).batches(24, 4, (0, 0)):
+        torch.nn.functional.mse_loss(job.network(lr), hr).backward()
+        adam.step()
+        adam.zero_grad()
+    assert torch.allclose(weights(trained), weights(job.network), atol=1e-4)
+
+
+def test_a_batch_in_parts_is_the_same_batch():
+    assert torch.allclose(
+        weights(train(*small_job()).model), weights(train(*small_job(parts=2)).model), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_an_interrupted_run_resumes_bit_for_bit(monkeypatch, precision):
+    monkeypatch.setenv("SRBOOK_PRECISION", precision)
+    job = small_job()
+    whole = train(*job)
+    whole.path.unlink()
+    with pytest.raises(KeyboardInterrupt):
+        train(*job, callbacks=[Steps(stop_at=15)])
+    assert not torch.is_autocast_enabled("cpu")
+    steps = Steps()
+    resumed = train(*job, callbacks=[steps])
+    assert 0 < steps.count < 24 and torch.equal(weights(resumed.model), weights(whole.model))
+    assert resumed.history.gain.equals(whole.history.gain)
+
+
+KILLED_WHILE_SAVING = """
+import os, pathlib, test_training as t
+write, saves = pathlib.Path.write_bytes, []
+def dying(path, data):
+    saves.append(write(path, data[: len(data) // 2] if saves else data))
+    if len(saves) == 2:
+        os._exit(9)
+pathlib.Path.write_bytes = dying
+t.train(*t.small_job())
+"""
+
+
+def test_a_kill_during_a_save_leaves_the_last_whole_checkpoint():
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING], env=environment).returncode == 9
+    steps = Steps()
+    resumed = train(*small_job(), callbacks=[steps])
+    resumed.path.unlink()
+    assert steps.count == 18 and torch.equal(weights(resumed.model), weights(train(*small_job()).model))
+
+
+def test_only_the_very_same_run_is_reused():
+    job, steps = small_job(), Steps()
+    train(*job)
+    train(*job, callbacks=[steps])
+    assert steps.count == 0
+    darker = [Pair(job.pairs[0].lr, job.pairs[0].hr - 1), *job.pairs[1:]]
+    others = [
+        job._replace(recipe=replace(job.recipe, rate=1e-3)),
+        job._replace(network=build_network(**job.network.design, seed=1)),
+        job._replace(pairs=darker),
+        job._replace(validation=job.validation[:1]),
+    ]
+    assert not any(run_path(*other).exists() for other in others)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    class Ruin(Callback):
+        def before_epoch(self):
+            if self.epoch == 1:
+                self.learn.model.network.last.weight.data += 1
+
+    job = small_job(steps=60, epochs=10, patience=2)
+    run = train(*job, callbacks=[Ruin()])
+    assert (
+        len(run.history) == 3 and run.history.gain.idxmax() == 0 and run.model.last.weight.abs().max() < 0.1
+    )
+
+
+@pytest.mark.parametrize(("rate", "cause"), [(1.0, "collapsed"), (1e30, "no longer finite")])
+def test_a_failed_run_says_so_and_gives_no_model(rate, cause):
+    run = train(*small_job("srcnn", rate=rate, warmup=0))
+    assert "FAILED" in repr(run)
+    for get_model in (lambda: run.model, lambda: load_model(run.path)):
+        with pytest.raises(SrbookError, match=cause):
+            get_model()
+
+
+def test_dead_filters_are_a_collapse_even_near_the_baseline():
+    job = small_job("srcnn", rate=1e-6)
+    network = build_network("srcnn", identity_start=True)
+    network.conv1.bias.data[1:] = network.conv2.bias.data[1:] = -100
+    network.conv3.bias.data += 0.01
+    assert "no longer learning" in train(*job._replace(network=network)).failure
+
+
+def test_patches_keep_out_of_holes():
+    hr, valid = np.ones((96, 96), np.float32), np.ones((96, 96), bool)
+    hr[40:50, 30:33], valid[40:50, 30:33] = -9999, False
+    sampler = PatchSampler([synthetic_pair(hr, 4, valid=valid)], patch=6)
+    assert all(np.allclose(half, 1) for batch in sampler.batches(20, 50, [0]) for half in batch)
+
+
+def test_pairs_of_another_scale_are_refused_naming_both():
+    with pytest.raises(SrbookError, match=r"x2 with 1 bands.*x4"):
+        train(*small_job()._replace(network=build_network("plain", scale=2)))
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+def test_a_pickle_is_never_opened(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model.pth").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(SrbookError, match=r"model\.pth is not a whole safetensors"):
+        load_model("model.pth")
+    assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("header", "design", "message"),
+    [
+        ({"format": "pt"}, {}, "format 'pt'"),
+        ({"version": "2"}, {}, "version 2"),
+        ({}, {"name": "swinir"}, "no network 'swinir'"),
+        ({}, {"name": "plain", "depth": 10**9}, "depth must be from 1 to"),
+        ({}, {"name": "plain"}, "does not hold the network"),
+    ],
+)
+def test_a_strangers_checkpoint_is_refused_by_name(tmp_path, header, design, message):
+    metadata = {"format": "srbook-model", "version": "1", "notes": json.dumps({"design": design})} | header
+    save_file({"weight": torch.zeros(1)}, tmp_path / "theirs.safetensors", metadata)
+    with pytest.raises(SrbookError, match=message):
+        load_model(tmp_path / "theirs.safetensors")
+
+
+def test_a_truncated_checkpoint_is_refused(tmp_path):
+    path = tmp_path / "model.safetensors"
+    save_model(build_network("plain"), path)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(SrbookError, match="not a whole"):
+        load_model(path)
