@@ -45,7 +45,7 @@ CASES = {
     "free-running": {"free_running": True},
     "no-panel-clock": {"clock_drift": 0.01},
 }
-FULL_SIZE = Flight(captures=8, seed=9100, width=1280, dropped=0, panels=("before",))
+FULL_SIZE = Flight(captures=4, seed=9100, width=1280, dropped=0, panels=("before",))
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
@@ -137,9 +137,8 @@ def full_size(args: argparse.Namespace) -> None:
         started = time.perf_counter()
         usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        print(
-            f"{workers} workers: {time.perf_counter() - started:.1f} s, peak {peak / 1e9:.2f} GB", flush=True
-        )
+        wall, processor = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+        print(f"{workers} workers: {wall:.0f} s ({processor:.0f} s of processor), peak {peak / 1e9:.2f} GB")
     pairs = grade_pairs(FULL_SIZE, read_pair_table(out))
     print(
         pairs[["right_match", "time_gap_s", "residual_px", "valid_share", "median_error", "p90_error"]].round(

@@ -167,9 +167,15 @@ def simulated_study(campaign: Campaign) -> Study:
 
 
 def own_study(folder: str | Path) -> Study:
-    """A folder written by `srbook pair`, whose pairs are taken to be real."""
-    table = read_pair_table(folder)
-    return Study.split(load_pairs(table), Path(folder).resolve().name, "real", table)
+    """A folder written by `srbook pair`, or a folder of such folders. Its pairs are taken to be real."""
+    flights = [path.parent for path in sorted(Path(folder).glob("*/pairs.csv"))] or [Path(folder)]
+    table = pd.concat(map(read_pair_table, flights), ignore_index=True)
+    pairs = load_pairs(table)
+    if any(pair.lr.ndim == 2 or pair.scale != pairs[0].scale for pair in pairs):
+        raise SrbookError(
+            f"{folder}: the crop lessons need colour pairs of one scale. For others, use srbook train."
+        )
+    return Study.split(pairs, Path(folder).resolve().name, "real", table)
 
 
 def tiles(pair: Pair, side: int = TEST_SIDE) -> list[Pair]:

@@ -35,7 +35,8 @@ def practice_archive(folder: Path, ground: np.ndarray | None = None) -> Path:
 
     write("1957.tif", Film(gamma=1.2, blur=0.5, grain=3, dust=20).age(halved(grey), random), 0)
     twelve_bit = Film(gamma=0.8, blur=0.4, grain=2).age(halved(grey[:, east:]), random) * np.uint16(16) + 1
-    twelve_bit[np.tri(*twelve_bit.shape, k=-3 * len(twelve_bit) // 4, dtype=bool)] = 0
+    height, width = twelve_bit.shape
+    twelve_bit[np.tri(height, width, k=-3 * height // 4, dtype=bool)] = 0
     write("1974, torn.tif", twelve_bit, east, nodata=0)
     (folder / "1981, bad copy.tif").write_bytes(b"II*\0")
     return folder
