@@ -6,12 +6,12 @@
 __all__ = ['NOTEBOOKS', 'find_lessons', 'copy_book']
 
 # %% ../nbs/lib/book.ipynb #0b604124
-import filecmp
-import shutil
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import SrbookError
+from .handouts import student_copy, to_text
 from .storage import BUNDLED, atomic_path
 
 # %% ../nbs/lib/book.ipynb #47c98bfd
@@ -33,16 +33,18 @@ def find_lessons(names: Sequence[str] = ()) -> list[Path]:
     return list(dict.fromkeys(chosen)) or lessons
 
 
-def copy_book(folder: str | Path) -> list[Path]:
+def copy_book(folder: str | Path, teacher: bool = False) -> list[Path]:
     """Copy the notebooks that `folder` lacks. Returns those left alone that differ from the book's."""
     kept = []
     for source in sorted(NOTEBOOKS.rglob("*.ipynb")):
         target = folder / source.relative_to(NOTEBOOKS)
         if ".ipynb_checkpoints" in source.parts:
             continue
+        master = json.loads(source.read_bytes())
+        content = to_text(master if teacher else student_copy(master)).encode()
         if not target.exists():
             with atomic_path(target) as partial:
-                shutil.copyfile(source, partial)
-        elif not filecmp.cmp(source, target, shallow=False):
+                partial.write_bytes(content)
+        elif target.read_bytes() != content:
             kept.append(target)
     return kept

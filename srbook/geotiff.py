@@ -150,7 +150,7 @@ class EnlargedFile:
             pixels = np.insert(pixels, self.alpha_place, repeat(alpha[..., 0], self.scale), axis=2)
         self.file.write(np.moveaxis(pixels, -1, 0), window=window)
         if self.masked:
-            mask = np.ones(source.shape[:2], bool) if valid is None else valid.any(axis=2)
+            mask = np.ones(source.shape[:2], bool) if valid is None else np.asarray(valid.any(axis=2))
             self.file.write_mask(repeat(mask, self.scale), window=window)
 
 
@@ -159,7 +159,7 @@ def enlarged_file(path: Path, raster: Raster, scale: int, tags: dict[str, str]) 
     """The file gets its name only when it is complete."""
     discard_partials(path)
     # GDAL's cache would otherwise grow to a twentieth of the machine's memory.
-    with rasterio.Env(GDAL_CACHEMAX=2**28, GDAL_TIFF_INTERNAL_MASK=True), atomic_path(path) as partial:
+    with rasterio.Env(GDAL_CACHEMAX=2**27, GDAL_TIFF_INTERNAL_MASK=True), atomic_path(path) as partial:
         needed, free = bytes_needed(raster, scale), shutil.disk_usage(partial.parent).free
         if needed > free:
             raise SrbookError(

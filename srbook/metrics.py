@@ -102,10 +102,21 @@ def _mean_over_windows(
                 scores = score(x[piece][..., band], y[piece][..., band])
                 if whole is not None:
                     scores = scores[whole[piece][: 1 - side, : 1 - side]]
-                total, count = total + float(scores.sum()), count + scores.size
+                total, count = total + cv2.sumElems(scores)[0], count + scores.size
     if not count:
         raise SrbookError(f"The images hold no valid window of {side} x {side} pixels to score.")
     return total / count
+
+
+def _both_factors(
+    mean2_s: np.ndarray, mean2_d: np.ndarray, variance_s: np.ndarray, variance_d: np.ndarray
+) -> np.ndarray:
+    """(s - d) / (s + d) of the means times that of the variances. It overwrites its arguments, to save time."""
+    for of_sum, of_difference in ((mean2_s, mean2_d), (variance_s, variance_d)):
+        whole = of_sum + of_difference
+        of_sum -= of_difference
+        of_sum /= whole
+    return np.multiply(mean2_s, variance_s, out=mean2_s)
 
 
 GAUSSIAN = cv2.getGaussianKernel(11, 1.5, cv2.CV_32F)
@@ -116,24 +127,22 @@ def ssim(reference: np.ndarray, test: np.ndarray, *, peak: float | None = None, 
     peak = peak_of(reference, test, peak, valid)
     c1, c2 = 2 * (0.01 * peak) ** 2, 2 * (0.03 * peak) ** 2
 
-    def moments(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def moments(x: np.ndarray, y: np.ndarray, sign: int, constant: float) -> tuple[np.ndarray, np.ndarray]:
+        """The squared mean, and the variance plus `constant`, of `x + sign * y`."""
         # Variance is a small difference of large numbers. Centring first keeps it exact enough for float32.
-        centre = cv2.mean(image)[0]
-        image -= centre
-        mean = cv2.sepFilter2D(image, -1, GAUSSIAN, GAUSSIAN)
-        variance = cv2.sepFilter2D(np.square(image, out=image), -1, GAUSSIAN, GAUSSIAN)
+        centre = cv2.mean(x[::8])[0] + sign * cv2.mean(y[::8])[0]
+        image = cv2.addWeighted(x, 1, y, sign, -centre)
+        mean: np.ndarray = cv2.sepFilter2D(image, -1, GAUSSIAN, GAUSSIAN)
+        variance = cv2.sepFilter2D(np.square(image, out=image), -1, GAUSSIAN, GAUSSIAN, delta=constant)
         variance -= np.square(mean, out=image)
         mean += centre
         return np.square(mean, out=mean), variance
 
     def score(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         x, y = x.astype(np.float32), y.astype(np.float32)
-        (mean2_s, variance_s), (mean2_d, variance_d) = moments(x + y), moments(x - y)
+        (mean2_s, variance_s), (mean2_d, variance_d) = moments(x, y, 1, c2), moments(x, y, -1, 0)
         mean2_s += c1
-        variance_s += c2
-        above = (mean2_s - mean2_d) * (variance_s - variance_d)
-        above /= (mean2_s + mean2_d) * (variance_s + variance_d)
-        return above[5:-5, 5:-5]
+        return _both_factors(mean2_s, mean2_d, variance_s, variance_d)[5:-5, 5:-5]
 
     return _mean_over_windows(score, 11, reference, test, valid)
 
@@ -151,12 +160,11 @@ def _sums_of_8_by_8(image: np.ndarray) -> np.ndarray:
 def _quality(
     mean2_s: np.ndarray, mean2_d: np.ndarray, variance_s: np.ndarray, variance_d: np.ndarray
 ) -> np.ndarray:
-    """The two factors of UIQI. Each is written as 1 minus a share, which is 0 where it would be 0 / 0."""
-    quality = np.ones(np.shape(mean2_s), np.float32)
-    for of_sum, of_difference in ((mean2_s, mean2_d), (variance_s, variance_d)):
-        share, whole = of_difference.astype(np.float32), (of_sum + of_difference).astype(np.float32)
-        quality *= 1 - 2 * share / (whole + 1e-30)
-    return quality
+    """UIQI from its moments. The authors' rules amount to this: a factor that would be 0 / 0 is 1."""
+    moments = [moment.astype(np.float32) for moment in (mean2_s, mean2_d, variance_s, variance_d)]
+    for of_sum in moments[::2]:
+        of_sum += 1e-30
+    return _both_factors(*moments)
 
 
 def uiqi(reference: np.ndarray, test: np.ndarray, *, peak: float | None = None, valid: Mask = None) -> float:

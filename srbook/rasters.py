@@ -168,7 +168,7 @@ def read_masked(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
         pixels, valid = raster.read()
     if is_grey(pixels):
         pixels = pixels[..., 0]
-    return np.ascontiguousarray(pixels), None if valid is None else valid.all(axis=2)
+    return np.ascontiguousarray(pixels), None if valid is None else np.asarray(valid.all(axis=2))
 
 
 def is_grey(pixels: np.ndarray) -> bool:

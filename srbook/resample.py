@@ -39,7 +39,7 @@ def resampling_matrix(old: int, new: int) -> sparse.csr_array:
 def cast(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """`values` as `dtype`. Integers are rounded (halves up) and clipped, so they never wrap around."""
     if np.issubdtype(dtype, np.integer):
-        limits = np.iinfo(np.dtype(dtype))
+        limits = np.iinfo(np.dtype(dtype).name)
         # float32 cannot hold the limits of 32-bit integers.
         values = np.add(values, 0.5, dtype=np.float64 if limits.bits > 16 else None)
         np.clip(np.floor(values, out=values), limits.min, limits.max, out=values)

@@ -48,9 +48,10 @@ def score_files(
 ) -> dict[str, float]:
     """All five metrics of two image files, leaving out every pixel that is a hole in either."""
     protocol = protocol or Protocol()
-    images, masks = zip(read_masked(reference), read_masked(test), strict=True)
+    loaded = read_masked(reference), read_masked(test)
+    images, masks = [image for image, _ in loaded], [mask for _, mask in loaded]
     if {image.shape[2:] for image in images} == {(), (3,)}:  # grey against colour
-        images = tuple(np.dstack([image] * 3) if image.ndim == 2 else image for image in images)
+        images = [np.dstack([image] * 3) if image.ndim == 2 else image for image in images]
     try:
         given = [mask for mask in masks if mask is not None and mask.shape == images[0].shape[:2]]
         valid = np.logical_and.reduce(given) if given else None

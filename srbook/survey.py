@@ -43,7 +43,7 @@ def describe_folder(folder: str | Path, model: Model = None) -> pd.DataFrame:
                 upscaler.check_bands(raster.count)
                 passes = 1 if is_grey(sample) else raster.count // upscaler.bands
                 crs = file.crs or file.gcps[1]
-                row = {
+                row: dict[str, object] = {
                     "pixels": f"{raster.width} x {raster.height}",
                     "bands": raster.count,
                     "type": raster.dtype.name,
@@ -56,6 +56,7 @@ def describe_folder(folder: str | Path, model: Model = None) -> pd.DataFrame:
                     "problem": "",
                 }
         except SrbookError as error:
-            row = {"seconds": 0, "output MB": 0, "problem": str(error)}
+            row = dict.fromkeys(["pixels", "bands", "type", "nodata", "holes", "crs", "model"], "")
+            row |= {"seconds": 0, "output MB": 0, "problem": str(error).replace(str(path), path.name)}
         rows[str(path.relative_to(folder))] = row
-    return pd.DataFrame.from_dict(rows, orient="index").astype(object).fillna("").infer_objects()
+    return pd.DataFrame.from_dict(rows, orient="index")

@@ -37,7 +37,7 @@ def scale_bar(axes: Axes, width: int, metres_per_pixel: float) -> None:
     axes.text(0.05, 0.09, f"{metres:g} m", color="yellow", size=8, bbox=backing, transform=axes.transAxes)
 
 
-def draw(axes: Axes, image: np.ndarray, stretch: Sequence[float], title: str = "") -> None:
+def draw(axes: Axes, image: np.ndarray, stretch: Sequence[float] | np.ndarray, title: str = "") -> None:
     """One image, unsmoothed, with `stretch` as black and white."""
     black, white = stretch
     shown = np.clip((image.astype(np.float32) - black) / ((white - black) or 1), 0, 1)

@@ -1,8 +1,8 @@
-"""Every lesson through papermill, alone: in an empty folder, with an empty cache."""
+"""Every lesson through papermill, alone: the untouched student copy, in an empty folder, with an empty cache."""
 
 import pytest
 
-from srbook.book import find_lessons
+from srbook.book import copy_book, find_lessons
 from srbook.cli import main
 from srbook.results import read_results
 
@@ -16,8 +16,9 @@ def run_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("SRBOOK_OFFLINE", "1")
 
     def run(*lessons):
-        assert main(["run", *lessons, "--out", "out"]) == 0
-        assert {path.name for path in tmp_path.iterdir()} <= {"cache", "out"}
+        copy_book("book")
+        assert main(["run", *(f"book/lessons/{lesson}.ipynb" for lesson in lessons), "--out", "out"]) == 0
+        assert {path.name for path in tmp_path.iterdir()} <= {"book", "cache", "out"}
         return read_results("out/results.csv"), (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
     return run
@@ -37,6 +38,6 @@ def test_a_lesson_runs_alone(run_alone, lesson):
 
 def test_without_the_real_scans_everything_says_simulated(run_alone, monkeypatch):
     monkeypatch.delenv("SRBOOK_MIRROR", raising=False)
-    results, page = run_alone("10", "12")
+    results, page = run_alone("10_historical_data", "12_historical_evaluation")
     assert set(results.source) == {"simulated"} and set(results.subset) <= {"all", "factors", "data sets"}
     assert "SIMULATED" in page and "real data" not in page

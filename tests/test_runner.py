@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from srbook.cli import main
+from srbook.downloads import Unreachable
 from srbook.errors import SrbookError
 from srbook.results import read_results
 from srbook.tables import read_csv, write_csv
@@ -110,3 +111,14 @@ def test_any_text_survives_a_csv_and_is_no_formula(tmp_path_factory, text, numbe
     write_csv(pd.DataFrame({"name": [text], "value": [number]}), path)
     assert read_csv(path, numbers=["value"]).iloc[0].tolist() == [text, number]
     assert pd.read_csv(path, dtype=str).name[0][0] not in "=+-@"
+
+
+def test_the_self_test_says_what_to_fix(monkeypatch, capsys):
+    def unreachable(name):
+        raise Unreachable(name)
+
+    monkeypatch.setattr("srbook.downloads.fetch", unreachable)
+    assert main(["check"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines[:3]] == ["ok", "ok", "FIX"]
+    assert "SRBOOK_MIRROR" in lines[2] and "lesson 11" in lines[3]

@@ -28,7 +28,7 @@ def north_up(frame: Frame, centre: tuple[float, float], span: float, pixels: int
     """A square of the map, `span` map units wide. It is resampled, so it is for looking at only."""
     step = span / pixels
     frame = frame.shrunk(max(step / frame.units_per_pixel, 1))
-    view = [[step, 0, centre[0] - span / 2], [0, -step, centre[1] + span / 2], [0, 0, 1]]
+    view = np.array([[step, 0, centre[0] - span / 2], [0, -step, centre[1] + span / 2], [0, 0, 1]])
     to_frame = np.linalg.solve(np.vstack([frame.transform, [0, 0, 1]]), view)[:2]
     return cv2.warpAffine(
         frame.pixels, to_frame, (pixels, pixels), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

@@ -105,7 +105,8 @@ def choose_crops(archive: Archive, part: str, design: Design, count: int, seed: 
         year_cost = np.where(pool.year == archive.main_year, 1 / design.main_share, 1 / other_share)
     lands_used, cells_used, years_used = (np.zeros(kinds.max() + 1) for kinds in (land, cell, year))
 
-    free, picks = np.ones(len(pool), bool), []
+    free = np.ones(len(pool), bool)
+    picks: list[int] = []
     while len(picks) < count and free.any():
         options = np.flatnonzero(free)
         if design.equal_classes:

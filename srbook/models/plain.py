@@ -14,7 +14,7 @@ from .base import Bicubic, Network, start_at_zero
 
 # %% ../../nbs/lib/models/plain.ipynb #2b29f237
 class Plain(Network):
-    skip, tile = True, 512
+    skip, tile = True, 384
 
     def __init__(
         self,

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from test_enhance import eight_bit
+
+from srbook import explorers
+from srbook.crops import explorers as crop_explorers
+
+GREY, COLOUR, TIMES = eight_bit(96, 96)[..., 0], eight_bit(96, 96, 3), np.arange(8.0)
+MAPS = np.random.default_rng(0).random((20, 96, 96))
+EXPLORERS = {
+    "swipe": lambda: explorers.swipe({"a": GREY // 2, "b": GREY, "c": 255 - GREY}, GREY),
+    "degradations": lambda: explorers.degradations(GREY),
+    "balancing": lambda: explorers.balancing({"a": 255 * MAPS[0].ravel() ** 3, "b": 90 * MAPS[1].ravel()}),
+    "feature_maps": lambda: explorers.feature_maps(GREY, {"one": MAPS, "two": MAPS[:4]}),
+    "clocks": lambda: crop_explorers.clocks(TIMES, TIMES + 0.3, {i: i for i in range(8)}),
+    "registration": lambda: crop_explorers.registration(GREY, {"a": GREY.T.copy(), "b": GREY[::-1].copy()}),
+    "thresholds": lambda: crop_explorers.thresholds(COLOUR, GREY > 128, GREY < 99),
+}
+
+
+@pytest.mark.parametrize("name", EXPLORERS)
+def test_every_control_changes_the_picture_over_its_whole_range(name):
+    explorer = EXPLORERS[name]()
+    for title, control in explorer.controls.items():
+        start, seen = control.value, set()
+        for value in getattr(control, "options", None) or (control.min, start, control.max):
+            control.value = value
+            seen.add(tuple(bytes(image.value) for _, image in explorer.frames))
+        control.value = start
+        assert len(seen) > 1, title
+
+
+def test_a_reader_with_no_kernel_gets_a_picture(monkeypatch):
+    shown = []
+    monkeypatch.setattr("srbook.widgets.display", lambda bundle, raw: shown.append(bundle))
+    EXPLORERS["swipe"]().show("simulated")
+    assert (
+        shown[0]["image/png"].startswith(b"\x89PNG")
+        and "application/vnd.jupyter.widget-view+json" in shown[0]
+    )
