@@ -57,6 +57,7 @@ if __name__ == "__main__":
             )
         print(
             f"{side} px: {seconds:.1f} s, {sum(in_network) / seconds:.0%} in the network, "
-            f"{processor / side**2 * 1e6:.2f} processor s a megapixel, peak {peak / 1e6:.2f} GB, file {size / 1e9:.2f} GB",
+            f"{processor / side**2 * 1e6:.2f} processor s a megapixel, "
+            f"peak {peak / 1e6:.2f} GB, file {size / 1e9:.2f} GB",
             flush=True,
         )

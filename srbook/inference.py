@@ -49,19 +49,22 @@ class Upscaler:
         else:
             self.tiling = Tiling(self.scale, tile, margin)
 
-    def _forward(self, image: np.ndarray, reduced: bool = False) -> np.ndarray:
+    def _forward(self, image: np.ndarray, eight_bit: bool = False) -> np.ndarray:
         lr = torch.from_numpy(np.ascontiguousarray(image, np.float32))[None].permute(0, 3, 1, 2)
-        with torch.inference_mode(), self.hardware.autocast(reduced):
+        # 16-bit arithmetic is safe for a small correction to 8-bit pixels, and for nothing finer.
+        reduced = self.hardware.autocast(eight_bit and getattr(self.model, "skip", False) is True)
+        # A GPU's "float32" keeps only 10 bits unless told otherwise.
+        with torch.inference_mode(), reduced, torch.backends.cudnn.flags(enabled=True, allow_tf32=eight_bit):
             hr = self.model(lr.to(self.hardware.device))
         return hr[0].permute(1, 2, 0).float().cpu().numpy()
 
-    def _enlarge(self, image: np.ndarray, reduced: bool) -> np.ndarray:
+    def _enlarge(self, image: np.ndarray, eight_bit: bool) -> np.ndarray:
         bands = image.shape[2]
         if bands == self.bands:
-            return self._forward(image, reduced)
+            return self._forward(image, eight_bit)
         if is_grey(image):
-            return self._forward(image[..., :1], reduced).repeat(bands, axis=2)
-        return np.dstack([self._forward(image[..., [band]], reduced) for band in range(bands)])
+            return self._forward(image[..., :1], eight_bit).repeat(bands, axis=2)
+        return np.dstack([self._forward(image[..., [band]], eight_bit) for band in range(bands)])
 
     def check_bands(self, bands: int) -> None:
         if self.bands not in (1, bands):
@@ -83,8 +86,6 @@ class Upscaler:
         `ahead` maps the reading over the tiles, and may work ahead on another thread.
         """
         self.check_bands(shape[2])
-        # 16-bit arithmetic is safe for a small correction to 8-bit pixels, and for nothing finer.
-        reduced = dtype == np.uint8 and getattr(self.model, "skip", False) is True
         working = np.result_type(dtype, np.float32).type
 
         def load(box: Box) -> tuple[np.ndarray, bool]:
@@ -101,7 +102,7 @@ class Upscaler:
         def enlarge(image: np.ndarray, has_data: bool) -> np.ndarray:
             if not has_data:
                 return np.zeros((len(image) * self.scale, image.shape[1] * self.scale, shape[2]), working)
-            output = self._enlarge(image, reduced).astype(working, copy=False)
+            output = self._enlarge(image, dtype == np.uint8).astype(working, copy=False)
             output *= white - black
             return np.add(output, black, out=output) if black else output
 

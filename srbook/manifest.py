@@ -101,7 +101,7 @@ def load_manifest() -> dict[str, DataSet]:
         raise SrbookError(f"{path} must have the keys version and sets.")
     if unknown := content.keys() - {"version", "sets"}:
         raise SrbookError(f"{path} has the unknown key {unknown.pop()!r}. Known keys: version, sets.")
-    if content.get("version") != MANIFEST_VERSION:
+    if str(content.get("version")) != str(MANIFEST_VERSION):
         raise SrbookError(
             f"{path} has version {content.get('version')!r}; this srbook reads {MANIFEST_VERSION}."
         )

@@ -35,9 +35,16 @@ def read_csv(path: str | Path, required: Sequence[str] = (), numbers: Sequence[s
     try:
         with open(path, encoding="utf-8-sig") as file:
             header = next((line for line in file if line.strip()), "")
+        hint = header.lower().startswith("sep=")  # Excel's line that names the separator
         separator = max(",;\t", key=header.count)
         cells = pd.read_csv(
-            path, sep=separator, header=None, dtype=str, na_filter=False, encoding="utf-8-sig"
+            path,
+            sep=separator,
+            skiprows=int(hint),
+            header=None,
+            dtype=str,
+            na_filter=False,
+            encoding="utf-8-sig",
         )
     except (OSError, ValueError) as error:
         raise SrbookError(

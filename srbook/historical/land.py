@@ -58,7 +58,7 @@ def _region(feature: dict[str, Any], source_crs: str, crs: str) -> Region:
 def read_regions(path: str | Path, crs: str) -> list[Region]:
     """The regions of a GeoJSON file, in the map units of `crs`."""
     try:
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(Path(path).read_bytes(), parse_constant=int)  # which refuses NaN
         features = list(content["features"])
         source_crs = content["crs"]["properties"]["name"] if content.get("crs") else "OGC:CRS84"
     except (OSError, ValueError, KeyError, TypeError) as error:
