@@ -58,15 +58,15 @@ def test_a_lesson_runs_and_a_control_changes_the_picture(lab, chromium):
             executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
         )
         page = browser.new_page(
-            viewport={"width": 1400, "height": 12_000}
+            viewport={"width": 1400, "height": 9000}
         )  # tall, since only cells in view are drawn
-        page.set_default_timeout(180_000)
+        page.set_default_timeout(120_000)
         page.goto(f"{lab}/lab/tree/lessons/01_resolution_and_metrics.ipynb?token=test")
         page.get_by_text("| Idle").wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.get_by_text("Run All Cells", exact=True).click()
         expect(page.locator(".jp-OutputArea-output").get_by_text("Not tried yet")).to_have_count(
-            3, timeout=180_000
+            3, timeout=120_000
         )
 
         picture = page.locator(".widget-image").nth(1)
