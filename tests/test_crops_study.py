@@ -12,12 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from srbook.crops import experiments
+from srbook.crops.calibration import write_png
 from srbook.crops.controls import ColourMap, shift_tolerant_psnr
 from srbook.crops.experiments import Cell, Grid, equal_steps, oversampling, random_split, real_minus_synthetic
+from srbook.crops.ledger import FORMAT_VERSION, write_json
 from srbook.crops.measures import Method, measure
 from srbook.crops.paper import ALL_CROPS, COLOUR, CROPS, EXPERIMENTS, NETWORKS, SMALL, TABLES
 from srbook.crops.settings import SETTINGS, Plan
-from srbook.crops.study import Study, green_study, oversampled, split_by_block, tiles
+from srbook.crops.study import Study, green_study, oversampled, own_study, split_by_block, tiles
 from srbook.errors import SrbookError
 from srbook.evaluation import score
 from srbook.inference import Upscaler
@@ -27,6 +29,7 @@ from srbook.resample import cast, enlarge, shrink
 from srbook.results import Lesson
 from srbook.runs import Recipe
 from srbook.scoring import Protocol
+from srbook.tables import write_csv
 
 SOIL_LEAF_FLOWER = np.uint8([(140, 120, 105), (80, 125, 75), (240, 220, 50)])
 MIXING, HAZE = np.array([[0.7, 0.1, 0.0], [0.1, 0.6, 0.1], [0.0, 0.1, 0.8]]), np.array([20, 5, 10])
@@ -231,6 +234,26 @@ def test_its_stand_in_says_that_it_is_simulated(study, monkeypatch, tmp_path):
         2,
         [ALL_CROPS],
     )
+
+
+def test_a_labs_flights_are_read_together_and_split_by_their_blocks(tmp_path):
+    for flight in ("june", "july"):
+        names = [f"IMG_{number}" for number in range(5)]
+        write_json(tmp_path / flight / "run.json", {"format": "srbook pair", "version": FORMAT_VERSION})
+        rows = {"name": names, "status": "kept", "species": "flax", "block": list("abcde")}
+        write_csv(pd.DataFrame(rows), tmp_path / flight / "pairs.csv")
+        for name, pair in zip(names, map(toy_pair, range(5)), strict=True):
+            for kind, image in {
+                "lr": pair.lr,
+                "hr": pair.hr,
+                "valid": np.full((12, 12), 255, np.uint8),
+            }.items():
+                write_png(tmp_path / flight / kind / f"{name}.png", image)
+    both = own_study(tmp_path)
+    assert (len(both.real), len(both.pairs("test")), both.leak, both.source) == (10, 2, 0, "real")
+    assert len(own_study(tmp_path / "june").real) == 5
+    with pytest.raises(SrbookError, match="srbook pair"):
+        own_study(tmp_path / "august")
 
 
 def test_the_papers_own_numbers_are_consistent():
