@@ -15,6 +15,7 @@ import pandas as pd
 from jinja2 import Environment
 
 from .claims import Paper
+from .crops.paper import CROPS
 from .historical.paper import HISTORICAL
 from .results import COLUMNS, read_results
 from .storage import ASSETS, atomic_path
@@ -22,7 +23,7 @@ from .tables import write_csv
 from .viz import format_result, provenance
 
 # %% ../nbs/lib/report.ipynb #744feb0c
-PAPERS = (HISTORICAL,)
+PAPERS = (HISTORICAL, CROPS)
 
 
 def _blocks(cell: dict[str, Any]) -> Iterator[tuple[str, str]]:
