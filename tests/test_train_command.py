@@ -33,7 +33,7 @@ def test_12_bit_images_with_holes_train_and_fine_tune():
     pixels[100:130, 200:420] = -9999
     write_image("a.tif", pixels, nodata=-9999)
     chips = cut_chips(find_sources(["a.tif"]), 4)
-    assert all(0.09 < pair.hr.min() and pair.hr.max() < 0.91 for pair in chips.train + chips.test)
+    assert all(pair.hr.min() > 0.09 and pair.hr.max() < 0.91 for pair in chips.train + chips.test)
     trained = train_on_images(["a.tif"], "mine.safetensors", start="gray-x4-film", steps=30)
     gains = trained.scores.query("model == 'trained' and metric == 'psnr_gain'").set_index("versus")
     assert gains.low["bicubic"] > 0 and gains.low["gray-x4-film"] > 0

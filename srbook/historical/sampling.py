@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SrbookError
-from .archive import Archive, Frame
+from .archive import Archive
 from .land import classify
 from ..pairs import Pair, synthetic_pair
 from ..resample import resize
