@@ -1,6 +1,6 @@
-"""Print the crop paper's rows of a results file as Markdown, for the docs.
+"""Print the verdicts and tables of a results file as Markdown, for the docs.
 
-python benchmarks/networks_tables.py OUT/results.csv
+python benchmarks/results_tables.py OUT/results.csv
 """
 
 import sys
@@ -8,13 +8,31 @@ import sys
 import pandas as pd
 
 from srbook import viz
+from srbook.claims import Paper
 from srbook.crops.paper import ALL_CROPS, COLOUR, CROPS, EXPERIMENTS, GREEN, REAL_MINUS_SYNTHETIC
+from srbook.historical.paper import HISTORICAL
 from srbook.results import read_results
 
 THREE, BY_CROP = f"experiment in {list(EXPERIMENTS)}", ["subset", "model"]
 ON_GREEN = f"experiment in {[GREEN + name for name in EXPERIMENTS]}"
 # A title, the rows, and what runs down and across.
-TABLES = [
+HISTORICAL_TABLES = [
+    ("Table 1", "experiment == 'srcnn: all years' and versus == ''", ["metric"], "model"),
+    (
+        "Gain over bicubic, in dB",
+        "experiment.str.startswith('srcnn') and metric == 'psnr_gain' and versus == 'bicubic'",
+        ["experiment", "subset"],
+        "model",
+    ),
+    (
+        "Dataset 1 minus dataset 2",
+        "versus == 'SRCNN, dataset 2' and subset == 'all' and metric != 'uiqi_global_gain'",
+        ["metric"],
+        "experiment",
+    ),
+    ("One factor at a time, in dB", "subset == 'factors'", ["model"], "experiment"),
+]
+CROP_TABLES = [
     ("Table 3: PSNR", f"{THREE} and metric == 'psnr'", BY_CROP, "experiment"),
     (
         "Gain over bicubic, in dB",
@@ -80,20 +98,26 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def main(path: str) -> None:
-    results = read_results(path)
-    results = results.sort_values("subset", key=lambda subset: subset != ALL_CROPS, kind="stable")
+def print_paper(paper: Paper, tables: list, results: pd.DataFrame) -> None:
     verdicts = []
-    for claim in CROPS.claims:
+    for claim in paper.claims:
         verdict, evidence = claim.judge(results)
         verdicts.append(
             {"Claim": claim.text, "Rule": claim.rule, "Verdict": verdict if len(evidence) else "not measured"}
         )
     print(f"### Verdicts\n\n{markdown(pd.DataFrame(verdicts))}")
-    for title, query, index, columns in TABLES:
+    for title, query, index, columns in tables:
         if len(rows := results.query(query)):
             cells = viz.table(rows, index, columns).cells.reset_index()
             print(f"\n### {title}\n\n{markdown(cells)}\n\nData: {viz.provenance(rows)}.")
+
+
+def main(path: str) -> None:
+    results = read_results(path)
+    results = results.sort_values("subset", key=lambda subset: subset != ALL_CROPS, kind="stable")
+    for paper, tables, name in ((HISTORICAL, HISTORICAL_TABLES, "historical"), (CROPS, CROP_TABLES, "crops")):
+        if len(rows := results[results.lesson.str.contains(name)]):
+            print_paper(paper, tables, rows)
 
 
 if __name__ == "__main__":
