@@ -785,6 +785,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'srbook.results.Lesson.results': ('lib/results.html#lesson.results', 'srbook/results.py'),
                                 'srbook.results.read_results': ('lib/results.html#read_results', 'srbook/results.py')},
             'srbook.runner': { 'srbook.runner._like': ('lib/runner.html#_like', 'srbook/runner.py'),
+                               'srbook.runner._protect_others_files': ('lib/runner.html#_protect_others_files', 'srbook/runner.py'),
                                'srbook.runner._this_python': ('lib/runner.html#_this_python', 'srbook/runner.py'),
                                'srbook.runner._widget_error': ('lib/runner.html#_widget_error', 'srbook/runner.py'),
                                'srbook.runner.declared_parameters': ('lib/runner.html#declared_parameters', 'srbook/runner.py'),

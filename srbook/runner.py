@@ -70,11 +70,19 @@ def _this_python(results: Path) -> Iterator[None]:
             yield
 
 
+def _protect_others_files(lessons: Sequence[Path], out: Path) -> None:
+    """A run replaces what an earlier run wrote, and nothing else."""
+    marks = {out / "results.csv": b"format_version", out / "report.html": b"<title>srbook report"}
+    marks |= {out / "notebooks" / lesson.name: b'"srbook_failure"' for lesson in lessons}
+    sources = {lesson.resolve() for lesson in lessons}
+    for path, mark in marks.items():
+        if path.exists() and (mark not in path.read_bytes() or path.resolve() in sources):
+            raise SrbookError(f"{path} would be replaced by this run. Choose another output folder.")
+
+
 def run_lesson(lesson: Path, out: Path, parameters: Mapping[str, Any]) -> str | None:
     """Execute one notebook into `out/notebooks`. Returns why it failed, or `None`."""
     executed, rows = out / "notebooks" / lesson.name, out / "results" / f"{lesson.stem}.csv"
-    if executed.resolve() == lesson.resolve():
-        raise SrbookError(f"{lesson} would be replaced by its own run. Choose another output folder.")
     failure = None
     with _this_python(rows.parent), atomic_path(executed) as partial:
         # An earlier run's notebook and rows go together, so that neither is ever shown with this run's.
@@ -115,6 +123,7 @@ def run_book(
         lesson: {name: _like(defaults[name], name, text) for name, text in given.items() if name in defaults}
         for lesson, defaults in declared.items()
     }
+    _protect_others_files(lessons, Path(out))
     failures = {}
     for number, lesson in enumerate(lessons, 1):
         began = time.perf_counter()

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 import torch
 from IPython import get_ipython
-from IPython.display import Image, display
+from IPython.display import HTML, Image, display
 from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm.auto import tqdm
@@ -246,6 +246,8 @@ class Show(Callback):
 
     def after_fit(self) -> None:
         self.bar.close()
+        if self.curve:  # it is some seconds out of date by now; `plot_histories` draws the whole run
+            self.curve.update(HTML(""))
 
 # %% ../nbs/lib/training.ipynb #1dcd5b9c
 COLLAPSE_DB = 3  # a run whose best epoch is this far below bicubic has failed

@@ -122,3 +122,11 @@ def test_the_self_test_says_what_to_fix(monkeypatch, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in lines[:3]] == ["ok", "ok", "FIX"]
     assert "SRBOOK_MIRROR" in lines[2] and "lesson 11" in lines[3]
+
+
+@pytest.mark.parametrize("name", ["results.csv", "report.html", "notebooks/00_tour.ipynb"])
+def test_a_run_never_replaces_a_file_that_it_did_not_write(name, capsys):
+    Path("notebooks").mkdir()
+    Path(name).write_text("my own work")
+    assert main(["run", "00", "--out", "."]) == 1
+    assert Path(name).read_text() == "my own work" and "would be replaced" in capsys.readouterr().err
