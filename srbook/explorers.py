@@ -69,7 +69,7 @@ def _bars(counts: np.ndarray, most: float) -> np.ndarray:
     """A bar chart of crops by brightness, over a strip of the greys that the bars stand for."""
     heights = np.repeat(counts / most, 256 // len(counts))
     is_bar = np.linspace(1, 0, 150, endpoint=False)[:, None] <= heights
-    chart = np.where(is_bar[..., None], np.uint8([0, 114, 178]), np.uint8(245))
+    chart = np.where(is_bar[..., None], np.array([0, 114, 178], np.uint8), np.uint8(245))
     return np.vstack([chart, np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (14, 256, 3))])
 
 

@@ -62,7 +62,11 @@ def stamped(lesson: Notebook, name: str, repository: str) -> Notebook:
         .strip()
         .replace("ADDRESS", json.dumps(repository))
     )
-    setup = _markdown("colab-setup", code) | {"cell_type": "code", "execution_count": None, "outputs": []}
+    setup: dict[str, Any] = _markdown("colab-setup", code) | {
+        "cell_type": "code",
+        "execution_count": None,
+        "outputs": [],
+    }
     badges = []
     if found := re.fullmatch(r"https://github\.com/(.+?)(\.git)?/?", repository):
         colab = "https://colab.research.google.com"
