@@ -34,7 +34,7 @@ def test_the_package_is_what_the_notebooks_export(tmp_path):
 
 
 def test_the_library_notebooks_run():
-    assert "Success" in nbdev("nbdev-test", "--path", "nbs/lib", "--n-workers", "0", cwd=ROOT)
+    assert "Success" in nbdev("nbdev-test", "nbs/lib", "--n-workers", "0", cwd=ROOT)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "nbs/lessons").glob("*.ipynb")), ids=lambda path: path.stem)
