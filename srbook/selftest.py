@@ -21,9 +21,9 @@ from .storage import cache_dir
 # %% ../nbs/lib/selftest.ipynb #872a2aea
 LESSON_DATA = ("montbard", "neon", "rededge-orchard", "rededge-mx", "sequoia")
 GIGABYTES_NEEDED = 3
-# Measured together on the two cores of docs/teaching.md: `training_step_seconds`, and the class lessons.
-REFERENCE_STEP_SECONDS = 0.06
-REFERENCE_MINUTES = {"11": 4.5, "12": 4.0, "22": 6.0, "23": 2.0, "24": 2.0}
+# From the machine of docs/teaching.md: its `training_step_seconds`, and its longer class lessons.
+REFERENCE_STEP_SECONDS = 0.094
+REFERENCE_MINUTES = {"11": 8.7, "12": 4.9, "21": 3.1, "22": 6.3, "23": 8.1, "24": 2.4}
 
 
 class Finding(NamedTuple):
