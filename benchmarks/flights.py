@@ -30,6 +30,7 @@ from srbook.crops.registration import cut_out, find_warp, locate, register_crop,
 from srbook.crops.warps import pixel_grid, residual, smooth_warp
 from srbook.downloads import fetch
 from srbook.intervals import mean_interval
+from srbook.parallel import process_pool
 from srbook.simulate.flight import Flight, simulate_flight
 from srbook.simulate.truth import grade_pairs, registration_error, true_warp
 
@@ -130,7 +131,10 @@ def accuracy(args: argparse.Namespace) -> None:
 
 
 def full_size(args: argparse.Namespace) -> None:
-    cards, out = simulate_flight(args.work / "full-size", FULL_SIZE), args.work / "full-size-pairs"
+    # On Linux a child inherits its parent's peak memory, so the simulation gets a process of its own.
+    with process_pool(1) as pool:
+        cards = pool.submit(simulate_flight, args.work / "full-size", FULL_SIZE).result()
+    out = args.work / "full-size-pairs"
     for workers in (1, 2):
         shutil.rmtree(out, ignore_errors=True)
         command = [shutil.which("srbook"), "pair", cards / "lr", cards / "hr", out, f"--workers={workers}"]
