@@ -28,6 +28,7 @@ from .inference import Upscaler
 from .models.catalogue import build_network
 from .parallel import parallel_map
 from .rasters import Box, Raster, is_grey, list_rasters, value_range
+from .resample import repeat_pixels
 from .storage import fingerprint
 
 # %% ../nbs/lib/enhancement.ipynb #115768eb
@@ -79,7 +80,7 @@ class Enhancer:
         if valid is not None:
             output = finish(output, pixels, valid, nodata=None)
         if isinstance(image, np.ma.MaskedArray):
-            output = np.ma.array(output, mask=masked.repeat(upscaler.scale, 0).repeat(upscaler.scale, 1))
+            output = np.ma.array(output, mask=repeat_pixels(masked, upscaler.scale))
         return output if image.ndim == 3 else output[..., 0]
 
     def file(self, source: Path, target: Path, overwrite: bool = False, resume: bool = False) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from .metrics import psnr, ssim
-from .resample import cast, enlarge, shrink, trim
+from .resample import cast, enlarge, repeat_pixels, shrink, trim
 from .simulate.film import Film
 from .widgets import Explorer, Panels
 
@@ -33,9 +33,7 @@ def swipe(outputs: Mapping[str, np.ndarray], truth: np.ndarray) -> Explorer:
             slice((size - size // zoom) // 2, (size + size // zoom) // 2) for size in truth.shape[:2]
         )
         # Enlarged first, so that the dividing line hides less than a pixel.
-        left, right = (
-            pictures[name][rows, columns].repeat(4 * zoom, 0).repeat(4 * zoom, 1) for name in (before, model)
-        )
+        left, right = (repeat_pixels(pictures[name][rows, columns], 4 * zoom) for name in (before, model))
         cut = left.shape[1] * divide // 100
         right[:, :cut], right[:, cut : cut + 1] = left[:, :cut], 255
         return {f"{scores[before]} | {scores[model]}": right, "truth": pictures["truth"][rows, columns]}

@@ -14,11 +14,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from .batches import white_of
 from .errors import SrbookError
 from .hardware import find_hardware
 from .rasters import Box, is_grey
-from .resample import cast
+from .resample import cast, white_of
 from .tiling import FILL_REACH, Tiling, fill_holes, grow, scaled
 
 # %% ../nbs/lib/inference.ipynb #e093c986

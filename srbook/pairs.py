@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .errors import SrbookError
-from .resample import shrink, trim
+from .resample import repeat_pixels, shrink, trim
 from .storage import fingerprint
 
 # %% ../nbs/lib/pairs.ipynb #08e5fe4a
@@ -41,7 +41,7 @@ class Pair:
 
     @property
     def hr_valid(self) -> np.ndarray | None:
-        return None if self.valid is None else self.valid.repeat(self.scale, 0).repeat(self.scale, 1)
+        return None if self.valid is None else repeat_pixels(self.valid, self.scale)
 
 
 def synthetic_pair(

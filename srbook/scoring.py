@@ -14,13 +14,14 @@ import numpy as np
 from .errors import SrbookError
 from .metrics import METRICS, peak_of
 from .rasters import read_masked
+from .resample import white_of
 
 # %% ../nbs/lib/scoring.ipynb #3231f9b4
 def studio_luma(rgb: np.ndarray, white: float | None = None) -> np.ndarray:
     """BT.601 brightness of an RGB image as published tables use it: from 16/255 to 235/255, unrounded."""
     if rgb.shape[2] != 3:
         raise SrbookError(f"Studio-range Y is defined for 3 bands, not {rgb.shape[2]}.")
-    white = white or (1 if rgb.dtype.kind == "f" else np.iinfo(rgb.dtype).max)
+    white = white or white_of(rgb.dtype)
     return (16 + rgb @ (np.array([65.481, 128.553, 24.966]) / white)) / 255
 
 

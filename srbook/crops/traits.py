@@ -21,7 +21,7 @@ from .segmentation import LEAST_YELLOW, flower_mask, vegetation_mask
 from ..errors import SrbookError
 from ..evaluation import Predictor
 from ..rasters import read_image
-from ..resample import cast
+from ..resample import cast, repeat_pixels
 from ..tables import read_csv
 from ..tiling import fill_holes, grow
 
@@ -96,7 +96,7 @@ def view_plot(picture: np.ndarray, corners: np.ndarray, predict: Predictor) -> P
     scale = len(image) // len(lr)
     # Whole coordinates are the centres of pixels, on both grids.
     outline = ((corners - (columns.start, rows.start) + 0.5) * scale - 0.5).astype(np.float32)
-    inside = seen.repeat(scale, 0).repeat(scale, 1)
+    inside = repeat_pixels(np.asarray(seen), scale)
     y, x = np.ogrid[: len(inside), : inside.shape[1]]
     area = cv2.contourArea(outline, oriented=True)
     for (x0, y0), (x1, y1) in zip(outline, np.roll(outline, -1, axis=0), strict=True):
