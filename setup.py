@@ -25,11 +25,15 @@ class BuildWithBook(build_py):
             shutil.copy(ROOT / "data_manifest.yaml", package / "bundled")
 
 
-lab = settings["lab_requirements"].split()
+lab, cluster = (settings[f"{extra}_requirements"].split() for extra in ("lab", "cluster"))
 setup(
     description=settings["description"],
     install_requires=settings["requirements"].split(),
-    extras_require={"lab": lab, "dev": lab + settings["dev_requirements"].split()},
+    extras_require={
+        "lab": lab,
+        "cluster": cluster,
+        "dev": lab + cluster + settings["dev_requirements"].split(),
+    },
     entry_points={"console_scripts": settings["console_scripts"].split()},
     cmdclass={"build_py": BuildWithBook},
 )

@@ -70,15 +70,17 @@ class PatchSampler:
         valid = np.ones(pair.lr.shape[:2], np.uint8) if pair.valid is None else pair.valid.astype(np.uint8)
         return cv2.erode(valid, np.ones((patch, patch)), anchor=(0, 0), borderValue=(0,))
 
-    def batches(self, count: int, size: int, seed: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(
+        self, count: int, size: int, seed: Sequence[int], share: slice = slice(None)
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """`count` batches of `size` patches, of which only those in `share` are cut."""
         random = np.random.default_rng(seed)
         drawn = random.integers(len(self.corners), size=(count, size))
         images = np.searchsorted(self.ends, drawn, side="right")
         tops, lefts = np.divmod(self.corners[drawn], self.widths[images])
         turns = random.integers(8 if self.turns else 1, size=(count, size))
-        for image, top, left, turn in torch.from_numpy(np.stack([images, tops, lefts, turns], 1)).to(
-            self.device
-        ):
+        places = np.stack([images, tops, lefts, turns], 1)[..., share]
+        for image, top, left, turn in torch.from_numpy(places).to(self.device):
             yield (
                 self.lr.cut(image, top, left, turn),
                 self.hr.cut(image, top * self.scale, left * self.scale, turn),

@@ -21,12 +21,12 @@ from torch import nn
 from tqdm.auto import tqdm
 
 import srbook
-from .checkpoint import load_model
+from .checkpoint import load_model, shipped_models
 from .errors import SrbookError
 from .geotiff import enlarged_file, finish
 from .inference import Upscaler
 from .models.catalogue import build_network
-from .parallel import parallel_map
+from .parallel import Executor, InThisThread, parallel_map
 from .rasters import Box, Raster, is_grey, list_rasters, value_range
 from .resample import repeat_pixels
 from .storage import fingerprint
@@ -50,6 +50,13 @@ class Enhancer:
         self.model, self.scale, self.tile = model, scale, tile
         self._ready: dict[str, Upscaler] = {}
         self.choose(np.zeros((1, 1, 1)))  # a wrong choice fails here, and not once for each file
+
+    def __reduce__(self) -> tuple:
+        """A worker gets only the choice, and prepares the model for its own hardware."""
+        model = self.model
+        if isinstance(model, str | Path) and str(model) not in ("bicubic", *shipped_models()):
+            model = Path(model).absolute()
+        return Enhancer, (model, self.scale, self.tile)
 
     def choose(self, pixels: np.ndarray) -> tuple[str, Upscaler]:
         """The model for an image that these pixels are a sample of, and its name."""
@@ -183,6 +190,14 @@ def _targets(source: Path, target: Path) -> dict[Path, Path]:
     return targets
 
 
+def _one_of_many(enhancer: Enhancer, overwrite: bool, paths: tuple[Path, Path]) -> bool | str:
+    """Whether the file was written, or why it failed."""
+    try:
+        return enhancer.file(*paths, overwrite, resume=True)
+    except (SrbookError, OSError) as error:
+        return str(error)
+
+
 def enhance_files(
     source: str | Path,
     target: str | Path,
@@ -191,21 +206,33 @@ def enhance_files(
     scale: int | None = None,
     tile: int | None = None,
     overwrite: bool = False,
+    executor: Executor | None = None,
 ) -> Outcome:
-    """Enhance a file or a folder. A bad file raises an error if it is alone, and is listed if in a folder."""
+    """Enhance a file or a folder. A bad file raises an error if it is alone, and is listed if in a folder.
+
+    An `executor` shares out the files of a folder.
+    """
     source, target, enhancer = Path(source), Path(target), Enhancer(model, scale, tile)
     if not source.is_dir():
         target = target / f"{source.stem}.tif" if target.is_dir() else target
         enhancer.file(source, target, overwrite)
         return Outcome(written=[target])
-    outcome = Outcome()
-    for path, output in tqdm(_targets(source, target).items(), desc="Files", **BAR):
-        try:
-            (
-                outcome.written if enhancer.file(path, output, overwrite, resume=True) else outcome.skipped
-            ).append(output)
-        except (SrbookError, OSError) as error:
-            outcome.failed[path] = str(error)
+    outcome, targets = Outcome(), _targets(source, target)
+    if executor:
+        target.mkdir(parents=True, exist_ok=True)
+    results = parallel_map(
+        partial(_one_of_many, enhancer, overwrite),
+        [(path.absolute(), output.absolute()) for path, output in targets.items()],
+        executor=executor or InThisThread(),
+        shared=target if executor else None,
+        if_lost=lambda paths, cause: f"{paths[0]}: {cause}. Try a smaller --tile.",
+        progress="Files",
+    )
+    for (path, output), result in zip(targets.items(), results, strict=True):
+        if isinstance(result, str):
+            outcome.failed[path] = result
+        else:
+            (outcome.written if result else outcome.skipped).append(output)
     return outcome
 
 
@@ -216,7 +243,7 @@ def enhance(source: str | Path, target: str | Path, model: Model = None, **optio
 def enhance(source: Any, target: Any = None, model: Model = None, **options: Any) -> np.ndarray | Outcome:
     """Enlarge an array, a file or a folder with a shipped model, a checkpoint, `"bicubic"` or any torch module.
 
-    The options are `scale`, `tile` and, for files, `overwrite`.
+    The options are `scale`, `tile` and, for files, `overwrite` and `executor`.
     """
     if isinstance(source, np.ndarray) != (target is None):
         raise SrbookError(

@@ -10,7 +10,6 @@ import os
 from dataclasses import dataclass
 
 import torch
-from torch import nn
 
 from .errors import SrbookError
 
@@ -28,10 +27,6 @@ class Hardware:
         reduced = enabled and self.precision != "float32"
         # Cached casts of the weights would go stale inside a CUDA graph.
         return torch.autocast(self.device, PRECISIONS[self.precision] if reduced else None, reduced, False)
-
-    def place(self, network: nn.Module) -> None:
-        """Move a network to the device, with each pixel's channels side by side in memory."""
-        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device == "cuda" else self.device.upper()

@@ -6,7 +6,6 @@
 __all__ = ['Reader', 'BLENDED_MARGIN', 'BLENDED_OVERLAP', 'MAX_TILE', 'Upscaler']
 
 # %% ../nbs/lib/inference.ipynb #25f96b1b
-import copy
 from collections.abc import Callable, Generator
 from itertools import starmap
 
@@ -18,6 +17,7 @@ from .errors import SrbookError
 from .hardware import find_hardware
 from .rasters import Box, is_grey
 from .resample import cast, white_of
+from .speed.prepare import prepare
 from .tiling import FILL_REACH, Tiling, fill_holes, grow, scaled
 
 # %% ../nbs/lib/inference.ipynb #e093c986
@@ -35,8 +35,7 @@ class Upscaler:
         if tile is not None and not 1 <= tile <= MAX_TILE:
             raise SrbookError(f"A tile must be from 1 to {MAX_TILE} pixels a side, not {tile}.")
         self.hardware = find_hardware()
-        self.model = copy.deepcopy(model).eval()
-        self.hardware.place(self.model)
+        self.model = prepare(model, self.hardware).eval()
         convolutions = (layer.in_channels for layer in model.modules() if isinstance(layer, nn.Conv2d))
         self.bands: int = getattr(model, "bands", None) or next(convolutions, 1)
         self.scale: int = (

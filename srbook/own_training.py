@@ -10,9 +10,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
+from .team import join_team
 
 from .checkpoint import load_model, save_model
 from .chips import Source, cut_chips, find_sources
@@ -23,11 +25,10 @@ from .hardware import find_hardware
 from .inference import Upscaler
 from .models.base import Network
 from .models.catalogue import NETWORKS, build_network
-from .pairs import Pair
+from .pairs import Pair, spread
 from .rasters import Raster
 from .runs import Recipe, Run
 from .scoring import Protocol
-from .storage import atomic_path
 from .training import train
 
 # %% ../nbs/lib/own_training.ipynb #35d2fda8
@@ -94,8 +95,12 @@ def _stretch_of(paths: Sequence[str | Path]) -> float | None:
     return next(iter(whites), None)
 
 
-def _few(pairs: list[Pair], most: int) -> list[Pair]:
-    return pairs[:: math.ceil(len(pairs) / most)]
+def _check_target(out: Path, overwrite: bool) -> None:
+    """A file that cannot be written should fail now, and not after the training."""
+    if out.is_dir() or (out.exists() and not overwrite):
+        raise SrbookError(f"{out} exists already. Choose another name, or pass --overwrite.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=out.parent).close()
 
 
 def train_on_images(
@@ -114,8 +119,8 @@ def train_on_images(
 
     `steps` replaces the budget of `minutes`, and makes the run repeatable.
     """
-    if Path(out).is_dir() or (Path(out).exists() and not overwrite):
-        raise SrbookError(f"{out} exists already. Choose another name, or pass --overwrite.")
+    team = join_team()
+    team.from_leader(lambda: _check_target(Path(out), overwrite))
     if not 0 < minutes <= MAX_MINUTES or (shrink is not None and shrink < 1):
         raise SrbookError(f"The minutes must be above 0 and at most {MAX_MINUTES}, and shrink at least 1.")
     if net not in (choices := [None, *NETWORKS.keys() - {"bicubic"}]) or (net and start):
@@ -135,20 +140,23 @@ def train_on_images(
 
     light = network.design["name"] == "plain"
     batch, patch = (16 if on_cpu else 64, 24) if light else (4 if on_cpu else 16, 16)
+    batch = max(batch, team.size)
     seconds = None if steps else 60 * minutes
     steps = steps or math.ceil(60 * minutes * MOST_STEPS_A_SECOND)
     recipe = Recipe(
         steps, rate, batch, min(patch, side), "rmse", epochs=max(4, math.ceil(minutes)), seconds=seconds
     )
-    with atomic_path(out) as partial:
-        partial.touch()  # a folder that cannot be written to should fail now, and not after the training
-        run = train(network, chips.train, _few(chips.validation, 24), recipe)
+    run = train(network, chips.train, spread(chips.validation, 24), recipe)
+
+    def test_and_save() -> Trained:
         models = {"trained": Upscaler(run.model)} | ({str(start): Upscaler(first)} if first else {})
-        test = _few(chips.test, 200)
+        test = spread(chips.test, 200)
         rows = summarise(
             score(models, test, Protocol(shave=scale), PSNR_ONLY), versus=["bicubic", str(start)]
         )
-        inputs = "real pairs" if real else "bicubic shrinks of your images"
+        inputs = "pairs from two cameras" if real else "bicubic shrinks of your images"
         trained = Trained(run, rows.assign(protocol=f"{inputs}; " + rows.protocol), test, chips.notes)
-        save_model(run.model, partial, recipe=asdict(recipe), summary=str(trained), white=white)
-    return trained
+        save_model(run.model, out, recipe=asdict(recipe), summary=str(trained), white=white)
+        return trained
+
+    return team.from_leader(test_and_save)

@@ -37,9 +37,10 @@ def training_step_seconds() -> float:
 
     from srbook.hardware import find_hardware
     from srbook.models.catalogue import build_network
+    from srbook.speed.prepare import prepare
 
-    hardware, network, times = find_hardware(), build_network("srcnn"), []
-    hardware.place(network)
+    hardware, times = find_hardware(), []
+    network = prepare(build_network("srcnn"), hardware)
     lr = torch.rand(16, 1, 8, 8, device=hardware.device)
     for _ in range(12):
         began = time.perf_counter()

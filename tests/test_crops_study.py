@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from srbook.crops import experiments
-from srbook.crops.calibration import write_png
 from srbook.crops.controls import ColourMap, shift_tolerant_psnr
 from srbook.crops.experiments import Cell, Grid, equal_steps, oversampling, random_split, real_minus_synthetic
 from srbook.crops.ledger import FORMAT_VERSION, write_json
 from srbook.crops.measures import Method, measure
 from srbook.crops.paper import ALL_CROPS, COLOUR, CROPS, EXPERIMENTS, NETWORKS, SMALL, TABLES
+from srbook.crops.pictures import write_png
 from srbook.crops.settings import SETTINGS, Plan
 from srbook.crops.study import Study, green_study, oversampled, own_study, split_by_block, tiles
 from srbook.errors import SrbookError

@@ -47,22 +47,32 @@ def summarise(table: Any, path: Path) -> int:
 
 
 def calibrate(args: argparse.Namespace) -> int:
+    from srbook.cluster import connect
     from srbook.crops.calibration import CalibrationOptions, calibrate_flight
 
     options = options_from(args, CalibrationOptions)
-    table = calibrate_flight(args.dir, args.out, options, overwrite=args.overwrite, workers=args.workers)
+    table = calibrate_flight(
+        args.dir,
+        args.out,
+        options,
+        overwrite=args.overwrite,
+        workers=args.workers,
+        executor=connect(args.cluster),
+    )
     return summarise(table, args.out / "captures.csv")
 
 
 def pair(args: argparse.Namespace) -> int:
+    from srbook.cluster import connect
     from srbook.crops.calibration import CalibrationOptions
     from srbook.crops.ledger import read_json
     from srbook.crops.pairing import PairOptions, count_table, pair_flight
 
     names = "clock_offset", "tolerance", "field_table", "species", "block_size", "overwrite", "workers"
     options = options_from(args, PairOptions), options_from(args, CalibrationOptions)
+    choices = {name: getattr(args, name) for name in names}
     table = pair_flight(
-        args.lr_dir, args.hr_dir, args.out, *options, **{name: getattr(args, name) for name in names}
+        args.lr_dir, args.hr_dir, args.out, *options, **choices, executor=connect(args.cluster)
     )
     clock = read_json(args.out / "run.json", "srbook pair")["clock"]
     print(f"HR clock: {clock['offset']:+.2f} s, drift {1e6 * clock['drift']:+.0f} ppm ({clock['source']})")
@@ -80,7 +90,11 @@ def simulate(args: argparse.Namespace) -> None:
     )
 
 # %% ../../nbs/lib/commands/flights.ipynb #973c82fc
-def add_run_options(parser: argparse.ArgumentParser) -> None:
+def add_run_options(parser: argparse.ArgumentParser, cluster: bool = True) -> None:
+    if cluster:
+        parser.add_argument(
+            "--cluster", metavar="ADDRESS", help="a Dask scheduler, to share out the captures"
+        )
     parser.add_argument("--workers", type=positive, metavar="N", help="captures to work on at once")
     parser.add_argument(
         "--overwrite", action="store_true", help="replace results made with other files or settings"
@@ -188,5 +202,5 @@ def register(commands: argparse._SubParsersAction) -> None:
     add("--clouds", type=float, metavar="SHARE", help="of the light that passing clouds take (default: 0)")
     add("--old-firmware", action="store_true", help="no panel in the XMP, and the first light sensor")
     add("--lr-only", action="store_true", help="fly the multispectral camera alone")
-    add_run_options(parser)
+    add_run_options(parser, cluster=False)
     parser.set_defaults(run=simulate)

@@ -14,10 +14,11 @@ from pathlib import Path
 
 # %% ../../nbs/lib/commands/images.ipynb #1ee3b4b1
 def enhance(options: argparse.Namespace) -> int:
+    from srbook.cluster import connect
     from srbook.enhancement import enhance_files
 
     choices = {name: getattr(options, name) for name in ("model", "scale", "tile", "overwrite")}
-    outcome = enhance_files(options.source, options.target, **choices)
+    outcome = enhance_files(options.source, options.target, **choices, executor=connect(options.cluster))
     for cause in outcome.failed.values():
         print(f"srbook: {cause}", file=sys.stderr)
     done = f"{len(outcome.written)} written, {len(outcome.skipped)} done before, {len(outcome.failed)} failed"
@@ -26,13 +27,16 @@ def enhance(options: argparse.Namespace) -> int:
 
 
 def train(options: argparse.Namespace) -> None:
+    from srbook.team import join_team
+
     from srbook.own_training import train_on_images
 
     names = "net", "start", "scale", "minutes", "steps", "shrink", "overwrite"
     trained = train_on_images(
         options.sources, options.out, **{name: getattr(options, name) for name in names}
     )
-    print(f"Wrote {options.out}\n{trained}")
+    if join_team().leads:
+        print(f"Wrote {options.out}\n{trained}")
 
 
 def score(options: argparse.Namespace) -> None:
@@ -61,6 +65,9 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--tile", type=int, metavar="N", help="input pixels a side; smaller needs less memory"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    parser.add_argument(
+        "--cluster", metavar="ADDRESS", help="a Dask scheduler, to share out a folder's files"
+    )
     parser.set_defaults(run=enhance)
 
     parser = commands.add_parser("train", help="train a model on your images, or on a folder of pairs")

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['TEST_SHARE', 'VALIDATION_SHARE', 'TEST_SIDE', 'VALIDATION_SIDE', 'MOST_VALIDATION_PAIRS', 'SIMULATED_SEASON',
-           'TILE_GAP', 'split_by_block', 'middle', 'cut', 'spread', 'Study', 'oversampled', 'simulated_study',
-           'own_study', 'tiles', 'green_study']
+           'TILE_GAP', 'split_by_block', 'middle', 'cut', 'Study', 'oversampled', 'simulated_study', 'own_study',
+           'tiles', 'green_study']
 
 # %% ../../nbs/lib/crops/study.ipynb #6df8988c
 import math
@@ -19,12 +19,12 @@ import numpy as np
 import pandas as pd
 
 from .calibration import CalibrationOptions
-from .ledger import FORMAT_VERSION
+from .ledger import FORMAT_VERSION, read_json
 from .pairing import PairOptions, load_pairs, pair_flight, read_pair_table
 from .paper import ALL_CROPS
 from ..downloads import Unreachable, fetch
 from ..errors import SrbookError
-from ..pairs import Pair
+from ..pairs import Pair, spread
 from ..parallel import parallel_map
 from ..resample import resize, shrink
 from ..simulate.campaign import Campaign, simulate_campaign
@@ -73,11 +73,6 @@ def cut(pair: Pair, box: Box) -> Pair:
     return replace(pair, lr=pair.lr[box], hr=pair.hr[scaled(box, pair.scale)], valid=valid)
 
 
-def spread(pairs: list[Pair], most: int) -> list[Pair]:
-    """At most `most` of the pairs, evenly spaced."""
-    return pairs[:: max(math.ceil(len(pairs) / most), 1)]
-
-
 @dataclass(frozen=True, eq=False)
 class Study:
     real: list[Pair]
@@ -99,7 +94,7 @@ class Study:
     def labels(self) -> dict[str, str]:
         return {"dataset": self.dataset, "source": self.source}
 
-    @property
+    @cached_property
     def crops(self) -> list[str]:
         """Each species that has all three parts, then all of them together."""
         parts = pd.Series(self.parts).groupby([pair.group for pair in self.real]).nunique()
@@ -167,7 +162,7 @@ def simulated_study(campaign: Campaign) -> Study:
 
 
 def own_study(folder: str | Path) -> Study:
-    """A folder written by `srbook pair`, or a folder of such folders. Its pairs are taken to be real."""
+    """A folder written by `srbook pair`, or a folder of such folders."""
     flights = [path.parent for path in sorted(Path(folder).glob("*/pairs.csv"))] or [Path(folder)]
     table = pd.concat(map(read_pair_table, flights), ignore_index=True)
     pairs = load_pairs(table)
@@ -175,7 +170,10 @@ def own_study(folder: str | Path) -> Study:
         raise SrbookError(
             f"{folder}: the crop lessons need colour pairs of one scale. For others, use srbook train."
         )
-    return Study.split(pairs, Path(folder).resolve().name, "real", table)
+    sources = {read_json(flight / "run.json", "srbook pair").get("source") for flight in flights}
+    return Study.split(
+        pairs, Path(folder).resolve().name, "simulated" if "simulated" in sources else "real", table
+    )
 
 
 def tiles(pair: Pair, side: int = TEST_SIDE) -> list[Pair]:

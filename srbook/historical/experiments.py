@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
-from tqdm.auto import tqdm
+from ..sweep import train_each
 
 from ..evaluation import PSNR_ONLY, score, summarise
 from .study import FACTORS, SCALE, SEEDS, Study
 from ..inference import Upscaler
 from ..models.catalogue import build_network
-from ..runs import Job, Recipe, Run
+from ..parallel import Executor
+from ..runs import Job, Recipe, Run, run_path
 from ..scoring import Protocol
-from ..training import run_path, train
 from ..viz import banner
 
 # %% ../../nbs/lib/historical/experiments.ipynb #fc55cd33
@@ -99,20 +99,19 @@ def trained_or_quick(study: Study, profile: str) -> tuple[dict[str, Run], str]:
             f"Lesson 11 has not run in the {profile} profile, so this lesson trains its models at quick size."
         )
         jobs, profile = main_jobs(study, "quick"), "quick"
-    return {name: train(*job, label=name) for name, job in jobs.items()}, profile
+    return train_each(jobs), profile
 
 # %% ../../nbs/lib/historical/experiments.ipynb #98aeeb0b
-def train_every_design(study: Study, profile: str) -> dict[str, list[Run]]:
-    runs: dict[str, list[Run]] = {name: [] for name in study.designs}
-    for name in tqdm(runs, desc="Data sets, three seeds each", leave=False):
+def train_every_design(study: Study, profile: str, executor: Executor | None = None) -> dict[str, list[Run]]:
+    jobs = {}
+    for name in study.designs:
         validation = study.validation_pairs(name)
         for seed in SEEDS:
             network = build_network("plain", seed, scale=SCALE, brightness=True)
             recipe = replace(SETTINGS[profile].factor_recipe, seed=seed)
-            runs[name].append(
-                train(network, study.training_pairs(name, seed), validation, recipe, label=None)
-            )
-    return runs
+            jobs[f"{name}, seed {seed}"] = Job(network, study.training_pairs(name, seed), validation, recipe)
+    runs = train_each(jobs, executor)
+    return {name: [runs[f"{name}, seed {seed}"] for seed in SEEDS] for name in study.designs}
 
 
 def factor_effects(study: Study, runs: dict[str, list[Run]], test_set: str, count: int) -> pd.DataFrame:

@@ -6,10 +6,9 @@
 __all__ = ['Projection', 'DBPN']
 
 # %% ../../nbs/lib/models/dbpn.ipynb #5fd8767d
-import torch
 from torch import Tensor, nn
 
-from .base import Bicubic, Network, doublings, start_at_zero
+from .base import Bicubic, JoinedConv, Network, doublings, start_at_zero
 
 # %% ../../nbs/lib/models/dbpn.ipynb #eb86dfc9
 def _with_prelu(layer: nn.Module) -> nn.Sequential:
@@ -24,14 +23,14 @@ class Projection(nn.Module):
     def __init__(self, width: int, scale: int, inputs: int, up: bool) -> None:
         super().__init__()
         there, back = (nn.ConvTranspose2d, nn.Conv2d) if up else (nn.Conv2d, nn.ConvTranspose2d)
-        self.reduce = _with_prelu(nn.Conv2d(width * inputs, width, 1)) if inputs > 1 else None
+        self.reduce = _with_prelu(JoinedConv(width * inputs, width, 1)) if inputs > 1 else None
         self.a, self.b, self.c = (
             _with_prelu(kind(width, width, scale + 4, stride=scale, padding=2))
             for kind in (there, back, there)
         )
 
     def forward(self, maps: list[Tensor]) -> Tensor:
-        z = self.reduce(torch.cat(maps, dim=1)) if self.reduce else maps[0]
+        z = self.reduce(maps) if self.reduce else maps[0]
         guess = self.a(z)
         return guess + self.c(self.b(guess) - z)
 
@@ -60,7 +59,7 @@ class DBPN(Network):
         self.feat1 = _with_prelu(nn.Conv2d(stem, width, 1))
         self.ups = nn.ModuleList(Projection(width, scale, max(t, 1), up=True) for t in range(units))
         self.downs = nn.ModuleList(Projection(width, scale, t, up=False) for t in range(1, units))
-        self.out = _with_prelu(nn.Conv2d(width * units, bands, 3, padding=1))[0]
+        self.out = _with_prelu(JoinedConv(width * units, bands, 3, padding=1))[0]
         self.bicubic = Bicubic(scale, bands)
         if skip:
             start_at_zero(self.out)
@@ -72,5 +71,5 @@ class DBPN(Network):
         for down, up in zip(self.downs, ups, strict=True):
             small.insert(0, down(large))  # newest first
             large.insert(0, up(small))
-        output = self.out(torch.cat(large, dim=1))
+        output = self.out(large)
         return output + self.bicubic(lr) if self.skip else output

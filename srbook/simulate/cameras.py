@@ -18,7 +18,7 @@ from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import IFDRational
 from scipy.spatial.transform import Rotation
 
-from ..crops.captures import Frame
+from ..crops.captures import SIMULATOR, Frame
 from ..crops.radiometry import Lens, radiance_per_count
 from ..crops.warps import bin_pixels, blur, sample, smooth_warp
 from .ground import Ground
@@ -160,7 +160,7 @@ def exif_block(time: float, position: tuple[float, float] | None, whole_seconds:
     stamp, exif = datetime.fromtimestamp(time, UTC), Image.Exif()
     fraction = {} if whole_seconds else {ExifTags.Base.SubsecTime: f"{stamp:%f}"}
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"{stamp:%Y:%m:%d %H:%M:%S}", **fraction}
-    exif[ExifTags.Base.Make] = "srbook simulator"
+    exif[ExifTags.Base.Make] = SIMULATOR
     if position:
         north, east = (
             (

@@ -9,16 +9,17 @@ __all__ = ['ALTITUDE', 'ORIGIN', 'SPEED', 'TRUTH_FORMAT', 'Shot', 'Flight', 'fli
 # %% ../../nbs/lib/simulate/flight.ipynb #9bd0569e
 import datetime
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from ..crops.labels import METRES_PER_DEGREE
-from ..crops.ledger import FORMAT_VERSION, Ledger, Row, read_json, write_json
+from ..crops.ledger import FORMAT_VERSION, Ledger, read_json, write_json
 from ..crops.sunlight import sun_direction, tilt_response
 from ..errors import SrbookError
 from ..parallel import core_count, parallel_map
@@ -159,12 +160,12 @@ class Flight:
         )
         if not lr or not hr:
             return {}
-        gaps = np.abs(np.subtract.outer([shot.time for shot in lr], [shot.time for shot in hr]))
-        nearest_lr = gaps.argmin(0)
+        lr_times, hr_times = ([[shot.time] for shot in shots] for shots in (lr, hr))
+        (gaps, nearest_hr), nearest_lr = KDTree(hr_times).query(lr_times), KDTree(lr_times).query(hr_times)[1]
         return {
             lr[i].file: hr[j].file
-            for i, j in enumerate(gaps.argmin(1))
-            if nearest_lr[j] == i and gaps[i, j] <= tolerance
+            for i, j in enumerate(nearest_hr)
+            if nearest_lr[j] == i and gaps[i] <= tolerance
         }
 
 # %% ../../nbs/lib/simulate/flight.ipynb #717f96cb
@@ -183,15 +184,16 @@ def plan_shots(flight: Flight) -> dict[str, list[Shot]]:
     rng = np.random.default_rng([flight.seed, flight.start.toordinal()])
     share, start = flight.rig.share, flight.start.timestamp()
     shots: dict[str, list[Shot]] = {"lr": [], "hr": []}
+    on_card = dict.fromkeys(shots, 0)
 
     def shoot(
         camera: str, time: float, species: str, block: str, position: np.ndarray, turn: Rotation
     ) -> None:
-        number = sum(bool(shot.file) for shot in shots[camera])
-        file = f"IMG_{number:04}" if camera == "lr" else f"CF{number + 1:06}.jpg"
+        file = f"IMG_{on_card[camera]:04}" if camera == "lr" else f"CF{on_card[camera] + 1:06}.jpg"
         dropped = (rng.random() < flight.dropped and species != "panel") or (
             camera == "hr" and flight.lr_only
         )
+        on_card[camera] += not dropped
         pose = tuple(position.tolist()), tuple(turn.as_rotvec().tolist())
         shots[camera].append(Shot("" if dropped else file, float(time), species, block, *pose))
 
@@ -304,15 +306,15 @@ def simulate_flight(
     key = fingerprint(FORMAT_VERSION, flight, getattr(grounds["canola"], "picture", None))
     ledger.begin({shot.file: key for _, shot in taken}, "truth.json")
 
-    def take(item: tuple[str, Shot]) -> list[Row]:
-        return ledger.once(item[1].file, lambda: ([], write_shot(flight, *item, ledger.out)))
-
+    take = partial(ledger.once, lambda item: ([], write_shot(flight, item[0], item[1], ledger.out)))
+    done = parallel_map(
+        take,
+        [(item[1].file, item) for item in taken],
+        workers=workers or min(core_count(), 4),
+        progress=progress,
+    )
     previous = ""
-    for (_, shot), _ in zip(
-        taken,
-        parallel_map(take, taken, workers=workers or min(core_count(), 4), progress=progress),
-        strict=True,
-    ):
+    for (_, shot), _ in zip(taken, done, strict=True):
         if previous not in ("", shot.species):
             grounds[previous].tile.cache_clear()
         previous = shot.species
