@@ -1,22 +1,19 @@
 """Time and memory of the crop paper's full-size networks on a CPU.
 
-    python benchmarks/networks.py [train] [infer] [speed]
+    python benchmarks/networks.py [train] [infer]
 
 train  real steps of the `paper` recipe through the trainer, on patches that are textured, flat and black
 infer  SAN on a 500 x 500 input, in one pass
-speed  the book's layout and precision against the same layers in plain PyTorch
 
 Each measurement has a process of its own, so that its peak memory is its own.
 """
 
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -24,11 +21,12 @@ import torch
 
 from srbook.crops.paper import NETWORKS
 from srbook.crops.settings import SETTINGS
-from srbook.hardware import Hardware, find_hardware
+from srbook.hardware import find_hardware
 from srbook.models.catalogue import build_network
 from srbook.pairs import synthetic_pair
 from srbook.resample import enlarge
-from srbook.training import Objective, train
+from srbook.speed.prepare import prepare
+from srbook.training import train
 
 STEPS = 2
 PLANS = SETTINGS["paper"].plans
@@ -62,43 +60,13 @@ def training_steps(name: str) -> str:
 def one_large_pass(name: str) -> str:
     began = time.perf_counter()
     with torch.inference_mode():
-        network = build_network(**PLANS[name].design)
-        find_hardware().place(network)
-        output = network(torch.rand(1, 3, 500, 500))
+        output = prepare(build_network(**PLANS[name].design), find_hardware())(torch.rand(1, 3, 500, 500))
     return f"500 px to {output.shape[-1]}, {time.perf_counter() - began:.0f} s, finite: {bool(output.isfinite().all())}"
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(4):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times[1:])
-
-
-def against_plain_pytorch(name: str) -> str:
-    lr, hr = torch.rand(1, 3, 32, 32), torch.rand(1, 3, 256, 256)
-
-    def timed(hardware: Hardware, placed: bool) -> np.ndarray:
-        network = build_network(**PLANS[name].design)
-        inputs = lr.contiguous(memory_format=torch.channels_last) if placed else lr
-        if placed:
-            hardware.place(network)
-        objective = Objective(network, PLANS[name].recipe.loss, hardware)
-        training = seconds_of(lambda: objective(inputs, hr).backward())
-        with torch.inference_mode(), hardware.autocast():
-            return np.array([training, seconds_of(lambda: network(inputs))])
-
-    plain, ours = timed(Hardware("cpu", "float32"), False), timed(find_hardware(), True)
-    ratios = plain / ours
-    return f"one patch: training {ours[0]:.2f} s ({ratios[0]:.2f}x), inference {ours[1]:.2f} s ({ratios[1]:.2f}x)"
 
 
 JOBS = {
     "train": (training_steps, NETWORKS),
     "infer": (one_large_pass, ("SAN",)),
-    "speed": (against_plain_pytorch, NETWORKS),
 }
 
 if __name__ == "__main__":

@@ -1,20 +1,17 @@
-"""The shipped models beside SPAN-F and RLFN: gain on test ground, speed, and what they do to grain.
+"""The shipped models beside SPAN-F and RLFN: gain on test ground, and what they do to grain.
 
-Usage: SRBOOK_ORACLES=... python benchmarks/shipped_models.py [quality] [speed] [film]
+Usage: SRBOOK_ORACLES=... python benchmarks/shipped_models.py [quality] [film]
 """
 
 import os
 import sys
-from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
-import torch
-from peers import load_peers
-from timing import median_seconds
 
+from jobs.peers import load_peers
 from srbook.checkpoint import load_model
 from srbook.downloads import fetch
 from srbook.evaluation import PSNR_ONLY, score, summarise
@@ -74,19 +71,6 @@ def quality() -> None:
         print(pd.DataFrame(table).to_string(), flush=True)
 
 
-@torch.inference_mode()
-def speed() -> None:
-    for name in ("gray-x4", "rgb-x4"):
-        model = load_model(name)
-        models = {name: model} | load_peers(ORACLES, model.bands)
-        for threads, side in ((1, 128), (1, 256), (2, 256)):
-            torch.set_num_threads(threads)
-            lr = torch.rand(1, model.bands, side, side)
-            times = median_seconds({title: partial(network, lr) for title, network in models.items()})
-            taken = ", ".join(f"{title} {seconds * 1000:.0f} ms" for title, seconds in times.items())
-            print(f"{side} px, {threads} threads: {taken}; {times['SPAN-F'] / times[name]:.2f}x", flush=True)
-
-
 def film() -> None:
     models, clean = (
         {name: load_model(name) for name in ("gray-x4", "gray-x4-film")},
@@ -130,5 +114,5 @@ def film() -> None:
         print(f"{name}: grain in {len(patches)} real patches, as a share of bicubic's: {np.round(ratio, 2)}")
 
 
-for job in sys.argv[1:] or ["quality", "speed", "film"]:
-    {"quality": quality, "speed": speed, "film": film}[job]()
+for job in sys.argv[1:] or ["quality", "film"]:
+    {"quality": quality, "film": film}[job]()

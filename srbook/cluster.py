@@ -6,8 +6,13 @@
 __all__ = ['Cluster', 'connect']
 
 # %% ../nbs/lib/cluster.ipynb #89630bc9
+import socket
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,21 +21,30 @@ from .parallel import WorkerLost
 
 # %% ../nbs/lib/cluster.ipynb #fc2248f6
 class _Task:
-    def __init__(self, future: Any) -> None:
-        self.future, self.cancel = future, future.cancel
+    def __init__(self, start: Callable[[], Any], others: Iterable["_Task"]) -> None:
+        self.start, self.others, self.future = start, others, start()
 
-    def result(self) -> Any:
+    def cancel(self) -> None:
+        self.future.cancel()
+
+    def result(self, alone: bool = False) -> Any:
         from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
 
         try:
             return self.future.result()
-        except KilledWorker:
-            raise WorkerLost("every worker that tried it died, most likely for lack of memory") from None
-        except FutureCancelledError:
+        except CancelledError:
             raise SrbookError(
                 "The cluster's scheduler was lost. Start it, and run this again to carry on."
             ) from None
+        except KilledWorker:
+            if alone:
+                raise WorkerLost("every worker that tried it died, most likely for lack of memory") from None
+        # Dask blames every task that was waiting at a dead worker. So this one gets a try by itself.
+        for task in list(self.others):
+            with suppress(CancelledError):
+                task.future.exception()
+        self.future = self.start()
+        return self.result(alone=True)
 
 
 class Cluster:
@@ -40,13 +54,17 @@ class Cluster:
         if not find_spec("distributed"):
             raise SrbookError('A cluster needs Dask. In the project\'s folder, run: pip install ".[cluster]"')
         from distributed import Client
+        from distributed.comm import get_address_host_port
 
         try:
-            self.client = Client(address, timeout=10)
-        except (OSError, ValueError, TypeError):
+            socket.create_connection(get_address_host_port(address), 10).close()  # Dask would go on trying
+            self.client = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError, NotImplementedError):
             raise SrbookError(
                 f"No Dask scheduler answers at {address}. Give what `dask scheduler` prints."
             ) from None
+        weakref.finalize(self, self.client.close)
+        self.tasks: weakref.WeakSet[_Task] = weakref.WeakSet()
         if not self.workers:
             print(f"Waiting for a worker to join {address}.", file=sys.stderr)
             self.client.wait_for_workers(1)
@@ -58,7 +76,8 @@ class Cluster:
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> _Task:
         # The tasks write files, so Dask must not take two that look alike for one.
-        return _Task(self.client.submit(function, *args, pure=False))
+        self.tasks.add(task := _Task(partial(self.client.submit, function, *args, pure=False), self.tasks))
+        return task
 
 
 def connect(address: str | None) -> Cluster | None:

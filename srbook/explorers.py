@@ -13,12 +13,13 @@ import numpy as np
 from .metrics import psnr, ssim
 from .resample import cast, enlarge, repeat_pixels, shrink, trim
 from .simulate.film import Film
+from .viz import stretch_of
 from .widgets import Explorer, Panels
 
 # %% ../nbs/lib/explorers.ipynb #1bc2da92
 def stretched(image: np.ndarray, like: np.ndarray) -> np.ndarray:
     """`image` in 8 bits, with the black and white of `like`, so that compared pictures share one stretch."""
-    black, white = np.percentile(like, [0.2, 99.8])
+    black, white = stretch_of(like)
     return cast((image - black) * (255 / ((white - black) or 1)), np.uint8)
 
 

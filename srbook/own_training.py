@@ -14,7 +14,6 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
-from .team import join_team
 
 from .checkpoint import load_model, save_model
 from .chips import Source, cut_chips, find_sources
@@ -29,6 +28,7 @@ from .pairs import Pair, spread
 from .rasters import Raster
 from .runs import Recipe, Run
 from .scoring import Protocol
+from .team import join_team
 from .training import train
 
 # %% ../nbs/lib/own_training.ipynb #35d2fda8

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from .team import Team
 from torch import Tensor, nn
 
 from .batches import PatchSampler
@@ -23,6 +22,7 @@ from .checkpoint import write_tensors
 from .hardware import Hardware
 from .models.base import Network
 from .runs import Recipe
+from .team import Team
 
 # %% ../nbs/lib/progress.ipynb #3b18a3e9
 RESUME_FORMAT = "srbook-resume"

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .enhancement import Enhancer, Model
+from .enhancer import Enhancer, Model
 from .errors import SrbookError
 from .geotiff import bytes_needed
 from .inference import Upscaler

@@ -16,7 +16,7 @@ from .models.base import Network
 from .pairs import Pair, pairs_fingerprint
 from .parallel import Executor, parallel_map
 from .runs import Job, Recipe, Run, run_path
-from .storage import cache_dir
+from .storage import cache_dir, discard_partials
 from .training import train
 
 # %% ../nbs/lib/sweep.ipynb #85521470
@@ -49,4 +49,7 @@ def train_each(jobs: Mapping[Name, Job], executor: Executor | None = None) -> di
             (job.network, stored(job.pairs), stored(job.validation), job.recipe) for job in missing.values()
         ]
         list(parallel_map(_train_from_files, tasks, executor=executor, shared=runs, progress="training"))
+    for path in missing:
+        discard_partials(path)
+        discard_partials(path.with_suffix(".resume"))
     return {name: Run.load(path) for name, path in paths.items()}

@@ -9,13 +9,14 @@ __all__ = ['Answer', 'Team', 'join_team']
 import atexit
 import math
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed
+from torch import distributed, nn
 
 from .errors import SrbookError
 from .hardware import find_hardware
@@ -53,6 +54,14 @@ class Team:
         if self.size > 1:
             distributed.all_gather_object(values, value)
         return values
+
+    def averaging(self, model: nn.Module) -> nn.Module:
+        """`model`, with its gradients averaged over the team."""
+        if self.size == 1:
+            return model
+        # Our buffers are constants. Older PyTorch knows this option by no other name.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
 
     @property
     def share(self) -> slice:

@@ -21,7 +21,6 @@ import torch
 from IPython import get_ipython
 from IPython.display import HTML, Image, display
 from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
 from .batches import PatchSampler
@@ -192,7 +191,7 @@ def train(
     chosen = [TakeStep(progress, epochs), Validate(progress, epochs, validation), *callbacks]
     if team.leads:
         chosen += [Save(progress, saved), *([Show(progress, label)] if label else [])]
-    model = DistributedDataParallel(objective, broadcast_buffers=False) if team.size > 1 else objective
+    model = team.averaging(objective)
     # The objective returns the loss itself, so there is nothing left for fastai's loss function to do.
     learner = Learner(
         DataLoaders(epochs, []), model, loss_func=lambda loss, _: loss, cbs=chosen, default_cbs=False

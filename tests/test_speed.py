@@ -17,7 +17,14 @@ from srbook.models.base import JoinedConv
 from srbook.models.catalogue import build_network
 from srbook.resample import enlarge, shrink
 from srbook.speed import convolution
-from srbook.speed.layers import JoinedTapConv, StridedConv, TapConv, TransposedConv, WinogradConv
+from srbook.speed.layers import (
+    InPlacePReLU,
+    JoinedTapConv,
+    StridedConv,
+    TapConv,
+    TransposedConv,
+    WinogradConv,
+)
 from srbook.speed.prepare import prepare
 
 CPU = Hardware("cpu", "float32")
@@ -27,12 +34,12 @@ LAYERS = {
         WinogradConv,
         lambda bias: nn.Conv2d(56, 48, 3, 1, 1, bias=bias, padding_mode="replicate"),
     ),
-    "down by 8": (StridedConv, lambda bias: nn.Conv2d(16, 5, 12, 8, 2, bias=bias)),
-    "down by 4": (StridedConv, lambda bias: nn.Conv2d(16, 5, 8, 4, 2, bias=bias)),
-    "down by 2": (StridedConv, lambda bias: nn.Conv2d(16, 5, 6, 2, 2, bias=bias)),
-    "up by 8": (TransposedConv, lambda bias: nn.ConvTranspose2d(16, 5, 12, 8, 2, bias=bias)),
-    "up by 2": (TransposedConv, lambda bias: nn.ConvTranspose2d(16, 5, 6, 2, 2, bias=bias)),
-    "up, unpadded": (TransposedConv, lambda bias: nn.ConvTranspose2d(16, 7, 3, 2, bias=bias)),
+    "down by 8": (StridedConv, lambda bias: nn.Conv2d(32, 5, 12, 8, 2, bias=bias)),
+    "down by 4": (StridedConv, lambda bias: nn.Conv2d(32, 5, 8, 4, 2, bias=bias)),
+    "down by 2": (StridedConv, lambda bias: nn.Conv2d(32, 5, 6, 2, 2, bias=bias)),
+    "up by 8": (TransposedConv, lambda bias: nn.ConvTranspose2d(32, 5, 12, 8, 2, bias=bias)),
+    "up by 2": (TransposedConv, lambda bias: nn.ConvTranspose2d(32, 5, 6, 2, 2, bias=bias)),
+    "up, unpadded": (TransposedConv, lambda bias: nn.ConvTranspose2d(32, 7, 3, 2, bias=bias)),
     "thin": (TapConv, lambda bias: nn.Conv2d(32, 3, 3, padding=1, bias=bias)),
     "thin, 5x5": (TapConv, lambda bias: nn.Conv2d(32, 1, 5, 1, 2, bias=bias, padding_mode="replicate")),
     "joined": (JoinedTapConv, lambda bias: JoinedConv(32, 9, 1, bias=bias)),
@@ -129,6 +136,14 @@ def test_a_prepared_network_learns_what_the_plain_one_would(design):
     # A unit that rounding moves across its ReLU's corner changes a few gradients, so compare them in bulk.
     found, true = (torch.cat([part.flatten() for part in parts[2:]]) for parts in (found, true))
     assert (found - true).norm() < 2e-3 * true.norm()
+
+
+@pytest.mark.parametrize("slope", [0.25, 1.5, 0.0, -0.3])
+def test_a_prelu_in_place_keeps_its_gradients_at_any_slope(slope):
+    layers = [nn.Sequential(nn.Conv2d(3, 4, 1), kind(init=slope)) for kind in (InPlacePReLU, nn.PReLU)]
+    layers[0].load_state_dict(layers[1].state_dict())
+    image = torch.randn(2, 3, 9, 9)
+    assert_same(answers(layers[0], image), answers(layers[1], image), 1e-4)
 
 
 def test_preparing_leaves_the_network_and_its_names_alone():

@@ -27,9 +27,8 @@ def enhance(options: argparse.Namespace) -> int:
 
 
 def train(options: argparse.Namespace) -> None:
-    from srbook.team import join_team
-
     from srbook.own_training import train_on_images
+    from srbook.team import join_team
 
     names = "net", "start", "scale", "minutes", "steps", "shrink", "overwrite"
     trained = train_on_images(

@@ -15,12 +15,12 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from .pictures import write_bands, write_png
 
 from .bands import Aligned, Band, align_bands
 from .captures import Capture, band_key, card_bands, scan_card
 from .ledger import FORMAT_VERSION, Ledger, Row
 from .panel import PanelReading, is_marked_panel, panel_overlay, read_panel, shows_code
+from .pictures import write_bands, write_png
 from .radiometry import Lens, composite, radiance, radiance_per_count, relative_brightness
 from .sunlight import irradiance
 from .warps import Rejected, check_detail, pixel_grid

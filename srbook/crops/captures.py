@@ -12,6 +12,7 @@ import struct
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -70,7 +71,7 @@ class Frame:
     def subseconds(self) -> str:
         return str(self.tags.get("SubsecTimeOriginal") or self.tags.get("SubsecTime") or "").strip(" \0")
 
-    @property
+    @cached_property
     def time(self) -> float:
         """Seconds since 1970 on this camera's own clock."""
         stamp = str(self.tags.get("DateTimeOriginal", "")).strip(" \0")

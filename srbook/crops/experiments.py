@@ -13,8 +13,8 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from .grid import Cell, Grid
 
+from .grid import Cell, Grid
 from .measures import Method
 from .pairing import PairOptions
 from .paper import COLOUR, TRAINED_ON_SYNTHETIC

@@ -16,7 +16,6 @@ from typing import Literal
 import cv2
 import numpy as np
 import pandas as pd
-from .pictures import checkerboard, write_bands, write_contact_sheets, write_png
 
 from srbook.crops.calibration import (
     Calibration,
@@ -29,6 +28,7 @@ from .captures import SIMULATOR, Capture, Frame, scan_card
 from .labels import label_captures
 from .ledger import FORMAT_VERSION, Ledger, Row, failure_row, read_json
 from .matching import Matching, match_flight
+from .pictures import checkerboard, write_bands, write_contact_sheets, write_png
 from srbook.crops.registration import (
     channel,
     check_pair,

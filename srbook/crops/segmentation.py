@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LEAST_YELLOW', 'YELLOW_HUES', 'LEAST_FLOWERS', 'GREEN_LIMITS', 'red_and_yellow', 'excess_green', 'otsu',
-           'flower_mask', 'vegetation_mask', 'dice']
+           'flower_mask', 'vegetation_mask', 'dice', 'disagreement']
 
 # %% ../../nbs/lib/crops/segmentation.ipynb #cbd33120
 import cv2
@@ -86,3 +86,8 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
         raise SrbookError("Dice compares two boolean masks of one shape.")
     total = np.count_nonzero(first) + np.count_nonzero(second)
     return 2 * np.count_nonzero(first & second) / total if total else np.nan
+
+# %% ../../nbs/lib/crops/segmentation.ipynb #4b49da4e
+def disagreement(reference: np.ndarray, found: np.ndarray) -> np.ndarray:
+    colours = np.array([(0, 0, 0), (230, 140, 0), (0, 114, 220), (255, 255, 255)], np.uint8)
+    return colours[2 * reference + found]

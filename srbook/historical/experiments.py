@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
-from ..sweep import train_each
 
 from ..evaluation import PSNR_ONLY, score, summarise
 from .study import FACTORS, SCALE, SEEDS, Study
@@ -20,6 +19,7 @@ from ..models.catalogue import build_network
 from ..parallel import Executor
 from ..runs import Job, Recipe, Run, run_path
 from ..scoring import Protocol
+from ..sweep import train_each
 from ..viz import banner
 
 # %% ../../nbs/lib/historical/experiments.ipynb #fc55cd33

@@ -24,7 +24,8 @@ from ..crops.sunlight import sun_direction, tilt_response
 from ..errors import SrbookError
 from ..parallel import core_count, parallel_map
 from ..rasters import read_image
-from .cameras import BANDS, HR_FOCAL, Rig, View, exif_block, write_band, write_hr
+from .cameras import BANDS, HR_FOCAL, Rig, View
+from .exposures import exif_block, write_band, write_hr
 from .ground import PANEL_REFLECTANCE, TILE, Field, Ground, Panel, Photo
 from .plants import SPECIES
 from ..storage import fingerprint

@@ -8,58 +8,84 @@ __all__ = ['Module', 'LEAST_INPUTS', 'LEAST_WINOGRAD_WIDTH', 'prepare', 'replaye
 # %% ../../nbs/lib/speed/prepare.ipynb #fba07e71
 import copy
 import warnings
-from typing import TypeVar, cast
+from itertools import pairwise
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from ..hardware import Hardware
-from ..models.base import JoinedConv
-from .layers import JoinedTapConv, StridedConv, TapConv, TransposedConv, WinogradConv
+from ..models.base import JoinedConv, Network
+from srbook.speed.layers import (
+    InPlacePReLU,
+    JoinedTapConv,
+    StridedConv,
+    TapConv,
+    TransposedConv,
+    WinogradConv,
+)
 from .memory import reuse_memory
 
 # %% ../../nbs/lib/speed/prepare.ipynb #f085d37f
 reuse_memory()  # on import, since it has to come before the first tensor
 
 Module = TypeVar("Module", bound=nn.Module)
-LEAST_INPUTS = 16  # narrower layers are left to PyTorch
-LEAST_WINOGRAD_WIDTH = 48
+LEAST_INPUTS = 32  # narrower layers are left to PyTorch
+# By instruction set. Wider vectors speed up the multiplications that Winograd's method saves, but not its sums.
+LEAST_WINOGRAD_WIDTH = {"AVX2": 24, "AVX512": 48}
 
 
-def _faster_class(layer: nn.Conv2d | nn.ConvTranspose2d) -> type[nn.Module] | None:
+def _faster_class(layer: nn.Conv2d | nn.ConvTranspose2d, least_width: int) -> type[nn.Module] | None:
     square = all(
         len(sizes) == 2 and sizes[0] == sizes[1] for sizes in (layer.kernel_size, layer.stride, layer.padding)
     )
-    if not square or layer.groups > 1 or layer.dilation != (1, 1) or layer.in_channels < LEAST_INPUTS:
+    if not square or layer.groups > 1 or layer.dilation != (1, 1):
         return None
-    kind, side, stride, padding = type(layer), layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
-    if stride > 1:
-        # No window may lie wholly in the padding, and no pixel between two windows.
-        if (
-            layer.padding_mode != "zeros"
-            or layer.output_padding != (0, 0)
-            or padding >= side
-            or stride > side
-        ):
-            return None
+    kind: Any = type(layer)
+    side, stride, padding = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
+    keeps_size = stride == 1 and side == 2 * padding + 1 and layer.padding_mode in ("zeros", "replicate")
+    if (
+        kind is nn.Conv2d
+        and keeps_size
+        and side == 3
+        and min(layer.in_channels, layer.out_channels) >= least_width
+    ):
+        return WinogradConv
+    if layer.in_channels < LEAST_INPUTS:
+        return None
+    if keeps_size and (layer.out_channels <= 4 or (kind is JoinedConv and side == 1)):
+        return {nn.Conv2d: TapConv, JoinedConv: JoinedTapConv}.get(kind)
+    # No window may lie wholly in the padding, and no pixel between two windows.
+    if (
+        1 < stride <= side
+        and padding < side
+        and layer.padding_mode == "zeros"
+        and layer.output_padding == (0, 0)
+    ):
         return {nn.Conv2d: StridedConv, nn.ConvTranspose2d: TransposedConv}.get(kind)
-    if side != 2 * padding + 1 or layer.padding_mode not in ("zeros", "replicate"):
-        return None
-    if kind is JoinedConv and (side == 1 or layer.out_channels <= 4):
-        return JoinedTapConv
-    if kind is nn.Conv2d and side > 1 and layer.out_channels <= 4:
-        return TapConv
-    wide = min(layer.in_channels, layer.out_channels) >= LEAST_WINOGRAD_WIDTH
-    return WinogradConv if kind is nn.Conv2d and side == 3 and wide else None
+    return None
+
+
+def _swap_layers(network: nn.Module, least_width: int) -> None:
+    convolution = nn.Conv2d, nn.ConvTranspose2d
+    for layer in network.modules():
+        if isinstance(layer, convolution) and (faster := _faster_class(layer, least_width)):
+            layer.__class__ = faster  # type: ignore[assignment]
+        # Only in the book's networks do we know that no other layer reads a convolution's output.
+        for before, after in (
+            pairwise(layer) if isinstance(layer, nn.Sequential) and isinstance(network, Network) else ()
+        ):
+            if isinstance(before, convolution) and isinstance(after, nn.PReLU) and after.num_parameters == 1:
+                after.__class__ = InPlacePReLU
 
 
 def prepare(network: Module, hardware: Hardware) -> Module:
     """A copy of `network` that gives the same answers sooner on `hardware`."""
     network = copy.deepcopy(network).to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if hardware.device == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        for layer in network.modules():
-            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-                layer.__class__ = _faster_class(layer) or type(layer)  # type: ignore[assignment]
+    if hardware.device == "cpu" and (
+        least := LEAST_WINOGRAD_WIDTH.get(torch.backends.cpu.get_cpu_capability())
+    ):
+        _swap_layers(network, least)
     return network
 
 # %% ../../nbs/lib/speed/prepare.ipynb #d09ed29f

@@ -1,6 +1,6 @@
-"""Time MicaSense's library from raw files to aligned reflectance. `flights.py calibrate` runs this.
+"""Time MicaSense's library from raw files to aligned reflectance. `flights.py` runs this.
 
-It runs in the peer's own environment, which has GDAL, exiftool and zbar: see docs/flights.md.
+It runs in the peer's own environment, which has GDAL, exiftool and zbar: see docs/development.md.
 Arguments: the output .npy, the pyramid levels, the panel irradiances (comma-separated), and the five files.
 """
 
@@ -31,9 +31,8 @@ imageutils.normalize = normalize
 # The fork also hands OpenCV a float64 matrix from the second pyramid level on, which OpenCV refuses.
 ecc = cv2.findTransformECC
 cv2.findTransformECC = lambda a, b, warp, *rest, **named: ecc(a, b, warp.astype(np.float32), *rest, **named)
-cv2.setNumThreads(1)
 out, levels, irradiances, *files = sys.argv[1:]
-started = time.process_time()
+started = time.perf_counter()
 with contextlib.redirect_stdout(sys.stderr):
     capture = Capture.from_filelist(files)
     capture.compute_undistorted_reflectance([float(value) for value in irradiances.split(",")])
@@ -41,5 +40,5 @@ with contextlib.redirect_stdout(sys.stderr):
         capture, ref_index=1, max_iterations=10, multithreaded=False, pyramid_levels=int(levels)
     )
     stack = imageutils.aligned_capture(capture, warps, cv2.MOTION_HOMOGRAPHY, (0, 0, 1280, 960), 1)
-print(time.process_time() - started)
+print(time.perf_counter() - started)
 np.save(out, stack)

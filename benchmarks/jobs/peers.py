@@ -1,7 +1,7 @@
 """The published networks that the shipped models are measured against, with their authors' weights.
 
 SPAN-F: Wan et al. and the NTIRE 2025 efficient super-resolution challenge (MIT licence).
-RLFN: Kong et al., 2022 (Apache-2.0). The weights are not part of this project: see docs/testing.md.
+RLFN: Kong et al., 2022 (Apache-2.0). The weights are not part of this project: see docs/development.md.
 """
 
 from pathlib import Path

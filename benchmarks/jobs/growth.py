@@ -1,0 +1,114 @@
+"""Every command and lesson as users run it, on a small input and a larger one: seconds and peak memory.
+
+On Linux a child starts with its parent's peak memory, so this module imports nothing large.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+from jobs.timing import own_process
+
+SRBOOK = Path(sys.executable).with_name("srbook")
+FLIGHT = "--seed 9300 --species canola --lines 4 --dropped 0"
+
+
+def measure(command: str, folder: Path) -> tuple[str, str]:
+    """The seconds and peak gigabytes of `srbook COMMAND`, run in `folder` with a cache of its own."""
+    environment, began = os.environ | {"SRBOOK_CACHE": str(folder / "cache")}, time.perf_counter()
+    child = subprocess.Popen(
+        [SRBOOK, *shlex.split(command)], cwd=folder, env=environment, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode, took = os.waitstatus_to_exitcode(status), time.perf_counter() - began
+    if child.returncode:
+        raise RuntimeError(f"srbook {command} failed")
+    gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return f"{took:.{2 if took < 1 else 1 if took < 100 else 0}f}", f"{gigabytes:.2f}"
+
+
+def _call(function: str, *arguments: object) -> None:
+    getattr(import_module("jobs.inputs"), function)(*arguments)
+
+
+def make(function: str, *arguments: object) -> None:
+    with own_process() as process:
+        process.submit(_call, function, *arguments).result()
+
+
+def _commands(folder: Path, times: int) -> Iterator[tuple[str, str, str]]:
+    """Each command's title, size and arguments, once its input is there."""
+    side = round(2000 * times**0.5)
+    make("write_scan", folder / "scan.tif", side)
+    make("write_scan", folder / "soft.tif", side, 1972, 1.5)
+    make("write_small_files", folder / "files", 30 * times)
+    yield "`enhance`, a scan", f"{side} px", "enhance scan.tif large.tif"
+    yield "`enhance --model bicubic`", f"{side} px", "enhance scan.tif bicubic.tif --model bicubic"
+    yield "`enhance`, a folder", f"{30 * times} files", "enhance files large"
+    yield "`score`", f"{side} px", "score scan.tif soft.tif"
+    yield "`train --steps 100`", f"{side} px", "train scan.tif --out scan.safetensors --steps 100"
+    captures = f"{8 * times} captures"
+    yield "`simulate flight`", captures, f"simulate flight cards --captures {8 * times} --width 320 {FLIGHT}"
+    yield "`calibrate`", captures, "calibrate cards/lr calibrated --stretch 0.55"
+    yield "`pair`", captures, "pair cards/lr cards/hr pairs --stretch 0.55 --field-table cards/field.csv"
+    yield "`train --steps 100`, pairs", captures, "train pairs --out rig.safetensors --steps 100"
+    make("write_plot_map", folder / "plots.csv", folder / "calibrated")
+    yield "`traits`", captures, "traits calibrated plots.csv traits.csv --model rig.safetensors"
+    measure(f"simulate flight full --captures {2 * times} --width 1280 --seed 9300 --dropped 0", folder)
+    yield "`pair`, the paper's frame sizes", f"{2 * times} captures", "pair full/lr full/hr full-pairs"
+
+
+def _own_data(folder: Path, times: int) -> Iterator[tuple[str, str, str]]:
+    side = round(1200 * times**0.5)
+    for year in (1948, 1972, 1990):
+        make("write_scan", folder / "scans" / f"{year}.tif", side, year)
+    for lesson in ("10", "11", "12"):
+        yield f"`run {lesson} -p scans`", f"3 x {side} px", f"run {lesson} -p scans scans"
+    yield "`run 30 -p folder`", f"3 x {side} px", "run 30 -p folder scans"
+    measure(f"simulate flight cards --captures {12 * times} --width 160 {FLIGHT}", folder)
+    measure("pair cards/lr cards/hr pairs --crop 64 --field-table cards/field.csv", folder)
+    for lesson in ("22", "23"):
+        yield f"`run {lesson} -p folder`", f"{12 * times} pairs", f"run {lesson} -p folder pairs"
+
+
+def _at_two_sizes(commands_of: object) -> Iterator[tuple[str, ...]]:
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        folders = Path(small), Path(large)
+        for both in zip(commands_of(folders[0], 1), commands_of(folders[1], 10), strict=True):
+            cells = [
+                (size, *measure(command, folder))
+                for (_, size, command), folder in zip(both, folders, strict=True)
+            ]
+            yield both[0][0], *cells[0], *cells[1]
+
+
+def commands() -> Iterator[tuple[str, ...]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for command in ("--help", "data list", "data fetch", "data bundle stick", "lab --copy-only", "check"):
+            yield f"`{command}`", "", *measure(command, Path(folder)), "", "", ""
+    yield from _at_two_sizes(_commands)
+
+
+def own_data() -> Iterator[tuple[str, ...]]:
+    yield from _at_two_sizes(_own_data)
+
+
+def lessons() -> Iterator[tuple[str, ...]]:
+    """On the book's own data, the sizes are the `quick` and `class` profiles, each from an empty cache."""
+    from srbook.book import find_lessons
+
+    with tempfile.TemporaryDirectory() as quick, tempfile.TemporaryDirectory() as in_class:
+        for lesson in find_lessons():
+            number = lesson.stem[:2]
+            small = measure(f"run {number} --profile quick", Path(quick))
+            large = measure(f"run {number} --profile class", Path(in_class))
+            cells = json.loads(Path(in_class, "srbook-run", "notebooks", lesson.name).read_bytes())["cells"]
+            longest = max(cell["metadata"]["papermill"]["duration"] or 0 for cell in cells)
+            yield f"`run {number}`", "`quick`", *small, f"`class`; longest cell {longest:.0f} s", *large

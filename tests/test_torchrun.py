@@ -1,0 +1,125 @@
+"""Training under torchrun, with real processes on the loopback interface."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from test_training import small_job, weights
+
+from srbook.checkpoint import load_model
+from srbook.cli import main
+from srbook.rasters import write_image
+from srbook.runs import Run, run_path
+from srbook.team import Team
+from srbook.training import train
+
+# Each process has a cache of its own, as on separate machines.
+SCRIPT = """
+import os, signal, sys
+os.environ["SRBOOK_CACHE"] += os.environ["RANK"]
+from test_training import Callback, small_job, train, weights
+from test_torchrun import JOBS
+from srbook.errors import SrbookError
+from srbook.team import join_team
+
+class Kill(Callback):
+    def before_batch(self):
+        if (os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"], self.epoch, self.iter) == ("1", "0", 2, 3):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def after_epoch(self):
+        if os.environ["RANK"] == "0":
+            print("epoch", flush=True)
+
+if sys.argv[1] == "kill":
+    train(*small_job(), callbacks=[Kill()])
+    sys.exit()
+
+class Agree(Callback):
+    def after_fit(self):
+        assert len(set(join_team().gather(weights(self.model).numpy().tobytes()))) == 1
+
+for job in [*JOBS.values(), small_job(steps=10**6, seconds=1.0)]:
+    for _ in range(2):  # the second time, only the leader finds it in its cache
+        assert train(*job, callbacks=[Agree()]).history.step.max() >= 4
+try:
+    train(*small_job(seed=int(os.environ["RANK"])))
+except SrbookError as error:
+    print(error)
+"""
+JOBS = {
+    "even shares": small_job(),
+    "uneven shares, in parts, clipped": small_job(batch=9, parts=3, clip=0.01, loss="rmse"),
+    "stopped early": small_job("srcnn", steps=240, epochs=10, patience=1, rate=0.004),
+}
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("SRBOOK_DEVICE", "cpu")
+    monkeypatch.setenv("SRBOOK_PRECISION", "float32")
+    monkeypatch.setenv("SRBOOK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    Path("script.py").write_text(SCRIPT)
+
+
+def torchrun(*arguments, cache="team"):
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "SRBOOK_CACHE": cache}
+    environment["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    command = [Path(sys.executable).with_name("torchrun"), *loopback, "--nproc-per-node=2", *arguments]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def assert_same_run(job):
+    together, alone = Run.load(run_path(*job, Path("team0/runs"))), train(*job)
+    moved = (weights(alone.network) - weights(job.network)).norm()
+    assert (weights(together.network) - weights(alone.network)).norm() < 1e-3 * moved
+    assert together.history.step.equals(alone.history.step)
+    assert np.allclose(together.history.loss, alone.history.loss, rtol=1e-3)
+    assert np.allclose(together.history.gain, alone.history.gain, atol=0.005)
+
+
+def test_two_processes_train_as_one_does():
+    done = torchrun("script.py", "all")
+    for job in JOBS.values():
+        assert_same_run(job)
+    assert done.stdout.count("The processes have different data") == 2
+    assert not list(Path("team1").rglob("*.*")) and "srbook/" not in done.stderr  # which a warning would name
+
+
+def test_a_killed_process_costs_only_its_epoch():
+    done = torchrun("--max-restarts=1", "script.py", "kill")
+    assert "exitcode: -9" in done.stderr and done.stdout.count("epoch") == 4
+    assert_same_run(small_job())
+
+
+def test_the_command_writes_one_model_and_one_summary():
+    blocks = np.random.default_rng(0).integers(0, 256, (40, 80), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+    write_image("blocks.png", blocks)
+    arguments = ["train", "blocks.png", "--scale", "2", "--steps", "20", "--out"]
+    done = torchrun("--no-python", Path(sys.executable).with_name("srbook"), *arguments, "team.safetensors")
+    assert main([*arguments, "alone.safetensors"]) == 0
+    assert done.stdout.count("Gain over bicubic") == 1
+    lr = torch.rand(1, 1, 20, 20)
+    assert torch.allclose(load_model("team.safetensors")(lr), load_model("alone.safetensors")(lr), atol=1e-3)
+
+
+@given(size=st.integers(1, 9), each=st.integers(1, 12), parts=st.integers(1, 8))
+def test_every_patch_is_taken_once_and_weighs_the_same(size, each, parts):
+    batch, taken = max(each, size) * parts, []
+    for team in (Team(rank, size) for rank in range(size)):
+        (count, weight), mine = team.parts(batch, parts), range(batch)[team.share]
+        taken += mine
+        assert len(mine) % count == 0 and len(mine) // count <= batch // parts
+        # A part's loss is a mean over its patches, and the team's gradient a mean over its processes.
+        assert weight / (len(mine) // count) / size == pytest.approx(1 / batch)
+    assert sorted(taken) == list(range(batch))
