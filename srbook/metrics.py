@@ -7,7 +7,7 @@ __all__ = ['Mask', 'LARGEST_UNIT_FLOAT', 'PIECE_ROWS', 'PIECE_COLUMNS', 'GAUSSIA
            'uiqi', 'uiqi_global', 'bhattacharyya']
 
 # %% ../nbs/lib/metrics.ipynb #239ca3e4
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
@@ -42,6 +42,12 @@ def _kept(image: np.ndarray, valid: Mask) -> np.ndarray:
     return image if valid is None else image[valid][:, None]
 
 
+def _strips(image: np.ndarray) -> Iterator[np.ndarray]:
+    """A few rows at a time, so that memory stays small."""
+    rows = max(1, 2**16 * len(image) // image.size)
+    return (image[top : top + rows] for top in range(0, len(image), rows))
+
+
 def peak_of(reference: np.ndarray, test: np.ndarray, peak: float | None, valid: Mask) -> float:
     """Check the images, and return the value of white."""
     _check(reference, test, valid)
@@ -65,8 +71,7 @@ def rmse(reference: np.ndarray, test: np.ndarray, *, peak: float | None = None, 
     """Root mean squared error, in the images' own units."""
     peak_of(reference, test, peak, valid)
     x, y = _kept(reference, valid), _kept(test, valid)
-    rows = max(1, 2**16 * len(x) // x.size)  # a few rows at a time, so that memory stays small
-    errors = (np.subtract(x[i : i + rows], y[i : i + rows], dtype=float) for i in range(0, len(x), rows))
+    errors = (np.subtract(a, b, dtype=float) for a, b in zip(_strips(x), _strips(y), strict=True))
     return float(np.sqrt(sum(np.square(error).sum() for error in errors) / x.size))
 
 
@@ -196,6 +201,14 @@ def uiqi_global(
     return float(_quality(s.mean(axes) ** 2, d.mean(axes) ** 2, s.var(axes), d.var(axes)).mean())
 
 # %% ../nbs/lib/metrics.ipynb #bb78bc9b
+def _histogram(image: np.ndarray, bins: int, span: tuple[float, float]) -> np.ndarray:
+    if image.dtype != np.uint8:
+        return np.histogram(image, bins, span)[0]
+    # Counting each grey level first leaves only 256 values to sort into bins.
+    counts = np.sum([np.bincount(strip.ravel(), minlength=256) for strip in _strips(image)], axis=0)
+    return np.histogram(np.arange(256), bins, span, weights=counts)[0]
+
+
 def bhattacharyya(
     reference: np.ndarray, test: np.ndarray, *, peak: float | None = None, valid: Mask = None, bins: int = 256
 ) -> float:
@@ -206,7 +219,7 @@ def bhattacharyya(
     span = float(min(0, x.min(), y.min())), float(max(peak, x.max(), y.max()))
     overlaps = []
     for band in range(x.shape[2]):
-        p, q = (np.histogram(image[..., band], bins, span)[0] for image in (x, y))
+        p, q = (_histogram(image[..., band], bins, span) for image in (x, y))
         overlaps.append(min(1, np.sqrt(p * q.astype(float)).sum() / p.sum()))
     return float(np.log(np.reciprocal(overlaps, dtype=float)).mean()) if min(overlaps) else np.inf
 

@@ -11,7 +11,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from srbook.crops import experiments
 from srbook.crops.controls import ColourMap, shift_tolerant_psnr
 from srbook.crops.experiments import Cell, Grid, equal_steps, oversampling, random_split, real_minus_synthetic
 from srbook.crops.ledger import FORMAT_VERSION, write_json
@@ -201,7 +200,7 @@ def test_the_grid_splits_a_gain_into_colour_and_detail_and_leaves_a_failed_run_o
 def test_nothing_is_trained_twice(grid, monkeypatch):
     first = [grid.experiment(name) for name in EXPERIMENTS]
     monkeypatch.setattr(torch.optim, "AdamW", None)
-    monkeypatch.setattr(experiments.Upscaler, "__call__", None)
+    monkeypatch.setattr(Upscaler, "__call__", None)
     for name, rows in zip(EXPERIMENTS, first, strict=True):
         pd.testing.assert_frame_equal(replace(grid).experiment(name), rows)
 

@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 from srbook.cli import main
 from srbook.crops import pairing
 from srbook.crops.calibration import CalibrationOptions, calibrate_flight, prepare_calibration
-from srbook.crops.captures import Capture, read_frame, scan_card
+from srbook.crops.captures import read_frame, scan_card
 from srbook.crops.labels import label_captures
 from srbook.crops.matching import match_flight
 from srbook.crops.pairing import PairOptions, count_table, load_pairs, pair_flight, read_pair_table
@@ -448,11 +448,11 @@ def test_an_interrupted_run_resumes_and_other_settings_are_not_mixed_in(short, m
     arguments, out, made = (short / "lr", short / "hr", short / "out"), short / "out", []
     make_pairs = pairing.make_pairs
 
-    def interrupted_once(capture: Capture, *rest):
-        made.append(capture.name)
+    def interrupted_once(calibration, options, out, match):
+        made.append(match[0].name)
         if made == ["IMG_0001", "IMG_0002"]:
             raise KeyboardInterrupt
-        return make_pairs(capture, *rest)
+        return make_pairs(calibration, options, out, match)
 
     monkeypatch.setattr(pairing, "make_pairs", interrupted_once)
     with pytest.raises(KeyboardInterrupt):

@@ -132,6 +132,18 @@ def test_own_orthophotos_get_the_papers_share_of_years_and_keep_out_of_holes(ort
         choose_crops(archive, "train", Design((1982,), (2000, 2000)), 1)
 
 
+def test_held_out_ground_that_is_all_brighter_than_dataset_2_gives_its_nearest_crops(tmp_path, capsys):
+    eastwards = np.tile(np.linspace(0, 255, 900) ** 3 / 255**2, (900, 1)).astype(np.uint8)
+    write_image(
+        tmp_path / "1954.tif", eastwards, crs="EPSG:32635", transform=Affine(1, 0, 660_000, 0, -1, 4_550_000)
+    )
+    study = Study(read_archive(tmp_path), Sizes(count=20, truth=32, single_side=32, mixed_sides=(48, 64)))
+    near, anywhere = (study.test_pairs(name, 20) for name in ("like dataset 2", "all years"))
+    means = [np.mean([pair.hr.mean() for pair in pairs]) for pairs in (near, anywhere)]
+    assert study.designs["dataset 2"].brightness[1] < means[0] < 0.7 * means[1]
+    assert "holds the nearest crops" in capsys.readouterr().out and study.validation_pairs("dataset 2")
+
+
 def write_regions(path, properties, rings, **extra):
     feature = {
         "type": "Feature",

@@ -45,7 +45,9 @@ def test_a_folder_of_pairs_teaches_the_change_of_camera():
         write_image(f"pairs/hr/{number}.png", hr)
         write_image(f"pairs/lr/{number}.png", (shrink(hr, 4) * [0.8, 0.9, 0.7]).astype(np.uint8))
     trained = train_on_images(["pairs"], "mine.safetensors", steps=60)
-    assert trained.scores.query("metric == 'psnr_gain'").value.item() > 2 and "real pairs" in str(trained)
+    assert trained.scores.query("metric == 'psnr_gain'").value.item() > 2 and "pairs from two cameras" in str(
+        trained
+    )
 
 
 def test_files_in_two_projections_are_split_by_the_same_ground():

@@ -61,8 +61,12 @@ def _commands(folder: Path, times: int) -> Iterator[tuple[str, str, str]]:
     yield "`train --steps 100`, pairs", captures, "train pairs --out rig.safetensors --steps 100"
     make("write_plot_map", folder / "plots.csv", folder / "calibrated")
     yield "`traits`", captures, "traits calibrated plots.csv traits.csv --model rig.safetensors"
-    measure(f"simulate flight full --captures {2 * times} --width 1280 --seed 9300 --dropped 0", folder)
-    yield "`pair`, the paper's frame sizes", f"{2 * times} captures", "pair full/lr full/hr full-pairs"
+    measure(f"simulate flight full --captures {times} --width 1280 {FLIGHT}", folder)
+    yield (
+        "`pair`, the paper's frame sizes",
+        f"{times} capture{'s' * (times > 1)}",
+        "pair full/lr full/hr full-pairs",
+    )
 
 
 def _own_data(folder: Path, times: int) -> Iterator[tuple[str, str, str]]:

@@ -14,7 +14,6 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from scipy.stats import theilslopes
 from tqdm.auto import tqdm
 
 from .captures import JPEG_SUFFIXES, Capture, Frame
@@ -41,6 +40,8 @@ class Clock:
 
 def fit_clock(lr_times: np.ndarray, hr_times: np.ndarray, source: str) -> Clock:
     """A line through simultaneous times that outliers do not move. Drift must stand out to count."""
+    from scipy.stats import theilslopes  # half a second, which merely reading pairs should not cost
+
     elapsed, ahead, drift = lr_times - lr_times.min(), hr_times - lr_times, 0.0
     if np.ptp(elapsed) > 0:
         slope, _, low, high = theilslopes(ahead, elapsed)

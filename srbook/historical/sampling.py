@@ -78,12 +78,13 @@ def candidates(archive: Archive, part: str, design: Design) -> pd.DataFrame:
     """Random squares that lie wholly in `part` and fit the design. They overlap freely."""
     numbers = [number for number, frame in enumerate(archive.frames) if frame.year in design.years]
     table = pd.concat([_frame_candidates(archive, number, part, design.sides) for number in numbers])
-    table = table[table.brightness.between(*design.brightness)]
     if table.empty:
         raise SrbookError(
             f"No crop of {design.sides[0]} px fits the {part} ground of {archive.name}. Use smaller crops."
         )
-    return table
+    # A small archive's held-out ground may be all brighter or darker than the design. The nearest quarter then serves.
+    too_far = (table.brightness - table.brightness.clip(*design.brightness)).abs()
+    return table[too_far <= (too_far.quantile(0.25) if too_far.min() else 0)]
 
 # %% ../../nbs/lib/historical/sampling.ipynb #133cd071
 def _least_used(options: np.ndarray, kinds: np.ndarray, used: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ import pandas as pd
 from .archive import Archive
 from .sampling import Design, candidates, choose_crops, cut_pairs
 from ..pairs import Pair
+from ..viz import banner
 
 # %% ../../nbs/lib/historical/study.ipynb #1b2f1ebb
 SCALE = 4
@@ -128,7 +129,12 @@ class Study:
         return choose_crops(self.archive, "test", self.held_out_designs[name], count)
 
     def test_pairs(self, name: str, count: int) -> list[Pair]:
-        return cut_pairs(self.archive, self.test_crops(name, count), self.sizes.truth, SCALE)
+        crops, (low, high) = self.test_crops(name, count), self.held_out_designs[name].brightness
+        if not crops.brightness.between(low, high).all():
+            banner(
+                f"No test ground has a brightness of {low:.0f} to {high:.0f}, so '{name}' holds the nearest crops."
+            )
+        return cut_pairs(self.archive, crops, self.sizes.truth, SCALE)
 
     @cached_property
     def all_training_ground(self) -> list[Pair]:

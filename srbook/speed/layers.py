@@ -30,9 +30,8 @@ class WinogradConv(nn.Conv2d):
     """A wide 3x3 layer, with a fifth of the multiplications."""
 
     def forward(self, image: Tensor) -> Tensor:
-        # On a few pixels the transforms cost more than they save, and so they do in a narrow layer's forward pass.
-        pays = image.numel() >= 600 * self.in_channels and (self.in_channels >= 32 or torch.is_grad_enabled())
-        if not (pays and _in_float32(image)):
+        # On a few pixels, transforming the weights costs more than it saves.
+        if not _in_float32(image) or image.numel() < 600 * self.in_channels:
             return super().forward(image)
         return winograd(image, self.weight, self.bias, self.padding_mode == "replicate")
 

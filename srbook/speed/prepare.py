@@ -30,12 +30,10 @@ from .memory import reuse_memory
 reuse_memory()  # on import, since it has to come before the first tensor
 
 Module = TypeVar("Module", bound=nn.Module)
-LEAST_INPUTS = 32  # narrower layers are left to PyTorch
-# By instruction set. Wider vectors speed up the multiplications that Winograd's method saves, but not its sums.
-LEAST_WINOGRAD_WIDTH = {"AVX2": 24, "AVX512": 48}
+LEAST_INPUTS, LEAST_WINOGRAD_WIDTH = 32, 48  # in narrower layers, PyTorch is as fast
 
 
-def _faster_class(layer: nn.Conv2d | nn.ConvTranspose2d, least_width: int) -> type[nn.Module] | None:
+def _faster_class(layer: nn.Conv2d | nn.ConvTranspose2d) -> type[nn.Module] | None:
     square = all(
         len(sizes) == 2 and sizes[0] == sizes[1] for sizes in (layer.kernel_size, layer.stride, layer.padding)
     )
@@ -48,7 +46,7 @@ def _faster_class(layer: nn.Conv2d | nn.ConvTranspose2d, least_width: int) -> ty
         kind is nn.Conv2d
         and keeps_size
         and side == 3
-        and min(layer.in_channels, layer.out_channels) >= least_width
+        and min(layer.in_channels, layer.out_channels) >= LEAST_WINOGRAD_WIDTH
     ):
         return WinogradConv
     if layer.in_channels < LEAST_INPUTS:
@@ -66,26 +64,27 @@ def _faster_class(layer: nn.Conv2d | nn.ConvTranspose2d, least_width: int) -> ty
     return None
 
 
-def _swap_layers(network: nn.Module, least_width: int) -> None:
+def _swap_layers(network: nn.Module) -> None:
     convolution = nn.Conv2d, nn.ConvTranspose2d
     for layer in network.modules():
-        if isinstance(layer, convolution) and (faster := _faster_class(layer, least_width)):
+        if isinstance(layer, convolution) and (faster := _faster_class(layer)):
             layer.__class__ = faster  # type: ignore[assignment]
         # Only in the book's networks do we know that no other layer reads a convolution's output.
-        for before, after in (
-            pairwise(layer) if isinstance(layer, nn.Sequential) and isinstance(network, Network) else ()
-        ):
-            if isinstance(before, convolution) and isinstance(after, nn.PReLU) and after.num_parameters == 1:
-                after.__class__ = InPlacePReLU
+        if isinstance(layer, nn.Sequential) and isinstance(network, Network):
+            for before, after in pairwise(layer):
+                if (
+                    isinstance(before, convolution)
+                    and isinstance(after, nn.PReLU)
+                    and after.num_parameters == 1
+                ):
+                    after.__class__ = InPlacePReLU
 
 
 def prepare(network: Module, hardware: Hardware) -> Module:
     """A copy of `network` that gives the same answers sooner on `hardware`."""
     network = copy.deepcopy(network).to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if hardware.device == "cpu" and (
-        least := LEAST_WINOGRAD_WIDTH.get(torch.backends.cpu.get_cpu_capability())
-    ):
-        _swap_layers(network, least)
+    if hardware.device == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        _swap_layers(network)
     return network
 
 # %% ../../nbs/lib/speed/prepare.ipynb #d09ed29f
