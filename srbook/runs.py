@@ -97,7 +97,7 @@ class Job(NamedTuple):
                 )
 
 
-TRAINER_VERSION = 1  # raise it when a change to training should outdate cached runs
+TRAINER_VERSION = 2  # raise it when a change to training should outdate cached runs
 
 
 def run_path(

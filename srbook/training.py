@@ -184,7 +184,9 @@ def train(
     progress = Progress(network, recipe, hardware, team)
     epochs = Epochs(PatchSampler(pairs, recipe.patch, recipe.turns, hardware.device), progress)
     example = next(epochs.cut(steps=1, epoch=0))
-    objective = replayed(Objective(network, recipe.loss, hardware), example)
+    objective = Objective(network, recipe.loss, hardware)
+    if epochs.parts == 1:  # a replay overwrites the gradients of the one before, so it cannot add up parts
+        objective = replayed(objective, example)
     if state := team.from_leader(lambda: read_tensors(saved, RESUME_FORMAT) if saved.exists() else None):
         progress.restore(*state)
 

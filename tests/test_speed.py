@@ -1,6 +1,9 @@
 """The prepared networks must give PyTorch's own answers, forwards and backwards."""
 
 import copy
+import subprocess
+import sys
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -168,3 +171,10 @@ def test_winograds_rounding_leaves_no_seam_in_16_bit_tiles():
     image = enlarge(np.random.default_rng(0).integers(0, 2**16, (30, 30), dtype=np.uint16), 2)
     whole, tiled = (Upscaler(network, tile)(image).astype(int) for tile in (64, 23))
     assert np.abs(whole - tiled).max() <= 1
+
+
+def test_the_benchmark_command_prints_its_table(mirror):
+    command = [sys.executable, Path(__file__).parents[1] / "benchmarks/speed.py", "metrics"]
+    header, _, *rows = subprocess.check_output(command, text=True).strip().splitlines()
+    assert header == "| Job | Peer | Ratio | Target | Hardware | Command |"
+    assert len(rows) == 6 and all(row.count("|") == 7 for row in rows)

@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from srbook.batches import PatchSampler
 from srbook.checkpoint import load_model, save_model
 from srbook.errors import SrbookError
+from srbook.hardware import Hardware, find_hardware
 from srbook.models.catalogue import build_network
 from srbook.pairs import Pair, synthetic_pair
 from srbook.runs import Job, Recipe
@@ -66,6 +67,40 @@ def test_a_batch_in_parts_is_the_same_batch():
     assert torch.allclose(
         weights(train(*small_job()).model), weights(train(*small_job(parts=2)).model), atol=1e-4
     )
+
+
+def like_a_cuda_graph(objective, example):
+    """Each backward pass hands over the same memory, filled anew."""
+    for weight in objective.parameters():
+        weight.register_hook(lambda gradient, fixed=torch.empty_like(weight): fixed.copy_(gradient).detach())  # noqa: B008
+    return objective
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_replaying_never_costs_a_part_its_gradient(monkeypatch, parts):
+    plain = train(*small_job())
+    plain.path.unlink()
+    monkeypatch.setattr("srbook.training.replayed", like_a_cuda_graph)
+    assert torch.allclose(weights(train(*small_job(parts=parts)).model), weights(plain.model), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision"),
+    [((6, 1), "float32"), ((7, 5), "float16"), ((8, 0), "bfloat16"), ((12, 0), "bfloat16")],
+)
+def test_a_gpus_precision_follows_its_capability(monkeypatch, capability, precision):
+    monkeypatch.delenv("SRBOOK_DEVICE")
+    monkeypatch.delenv("SRBOOK_PRECISION")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    assert find_hardware() == Hardware("cuda", precision)
+
+
+def test_batches_are_cut_without_reading_from_the_device():
+    # A tensor on the meta device has no values, so any step that would make a GPU wait raises.
+    job = small_job()
+    lr, hr = next(PatchSampler(job.pairs, 8, device="meta").batches(1, 4, [0]))
+    assert lr.is_meta and hr.shape == (4, 1, 32, 32)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
