@@ -21,9 +21,9 @@ from .storage import cache_dir
 # %% ../nbs/lib/selftest.ipynb #872a2aea
 LESSON_DATA = ("montbard", "neon", "rededge-orchard", "rededge-mx", "sequoia")
 GIGABYTES_NEEDED = 3
-# From the machine of docs/teaching.md: its `training_step_seconds`, and its longer class lessons.
-REFERENCE_STEP_SECONDS = 0.094
-REFERENCE_MINUTES = {"11": 8.7, "12": 4.9, "21": 3.1, "22": 6.3, "23": 8.1, "24": 2.4}
+# From the machine of docs/performance.md: a step of its SRCNN, and its longer class lessons.
+REFERENCE_STEP_SECONDS = 0.047
+REFERENCE_MINUTES = {"11": 3.5, "12": 3.2, "21": 1.9, "22": 6.0, "23": 5.5, "24": 1.6}
 
 
 class Finding(NamedTuple):

@@ -107,6 +107,11 @@ def test_any_layer_of_a_users_module_keeps_its_answer(
     assert_same(answers(prepare(plain, CPU), image), answers(plain, image), 1e-4)
 
 
+def test_an_image_without_a_batch_is_left_to_pytorch():
+    plain, image = nn.Conv2d(64, 64, 3, padding=1), torch.rand(64, 30, 30)
+    assert_same([prepare(plain, CPU)(image)], [plain(image)], 1e-5)
+
+
 @pytest.mark.parametrize("padding", ["same", "valid"])
 def test_padding_by_name_is_left_to_pytorch(padding):
     assert type(prepare(nn.Conv2d(64, 64, 3, padding=padding), CPU)) is nn.Conv2d

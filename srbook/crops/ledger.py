@@ -114,8 +114,9 @@ class Ledger:
             progress=progress,
         )
         done = dict(zip(items, rows, strict=True))
-        for left_by_a_kill in self.out.rglob(".*.partial.*"):
-            left_by_a_kill.unlink()
+        if executor:  # it hides the death of a worker, which may have been writing
+            for unfinished in self.out.rglob(".*.partial.*"):
+                unfinished.unlink()
         return done
 
     def describe(self, **facts: object) -> None:

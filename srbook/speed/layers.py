@@ -19,7 +19,13 @@ from .windows import Windows
 
 # %% ../../nbs/lib/speed/layers.ipynb #65bab0ed
 def _in_float32(image: Tensor) -> bool:
-    return image.is_cpu and image.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    """Whether this is a batch of images, in float32 on a CPU."""
+    return (
+        image.is_cpu
+        and image.ndim == 4
+        and image.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+    )
 
 
 def _windows_of(layer: nn.Conv2d | nn.ConvTranspose2d) -> Windows:
@@ -37,7 +43,7 @@ class WinogradConv(nn.Conv2d):
 
 
 class StridedConv(nn.Conv2d):
-    """PyTorch is quick forwards through a strided layer, but takes twice as long as it need backwards."""
+    """PyTorch is quick forwards through a strided layer, but slow backwards."""
 
     def forward(self, image: Tensor) -> Tensor:
         if not _in_float32(image) or not torch.is_grad_enabled():
