@@ -96,6 +96,11 @@ def join_team() -> Team:
         if on_gpu:
             torch.cuda.set_device(rank)
         # The others wait this long for the leader to validate. A process that dies is noticed at once.
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=timedelta(hours=2))
+        backend, patience = "cpu:gloo,cuda:nccl" if on_gpu else "gloo", timedelta(hours=2)
+        store, place, size = next(distributed.rendezvous("env://", timeout=patience))
+        if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+            # This store outlives a restart, and still holds the addresses of the dead processes.
+            store = distributed.PrefixStore(f"attempt {os.environ['TORCHELASTIC_RESTART_COUNT']}", store)
+        distributed.init_process_group(backend, timeout=patience, store=store, rank=place, world_size=size)
         atexit.register(distributed.destroy_process_group)
     return Team(distributed.get_rank(), distributed.get_world_size())

@@ -21,7 +21,7 @@ from srbook.training import train
 
 # Each process has a cache of its own, as on separate machines.
 SCRIPT = """
-import os, signal, sys
+import os, signal, sys, time
 os.environ["SRBOOK_CACHE"] += os.environ["RANK"]
 from test_training import Callback, small_job, train, weights
 from test_torchrun import JOBS
@@ -38,6 +38,7 @@ class Kill(Callback):
             print("epoch", flush=True)
 
 if sys.argv[1] == "kill":
+    time.sleep(2 * (os.environ["RANK"] == "0"))  # so that the other looks for its address first
     train(*small_job(), callbacks=[Kill()])
     sys.exit()
 
