@@ -24,10 +24,10 @@ Name = TypeVar("Name")
 
 
 def _train_from_files(task: tuple[Network, Path, Path, Recipe]) -> None:
-    network, pairs, validation, recipe = task
+    network, pairs_file, validation_file, recipe = task
     # These pickles are safe to open: `train_each` has just written them.
-    data = (pickle.loads(file.read_bytes()) for file in (pairs, validation))
-    train(network, next(data), next(data), recipe, label=None, folder=pairs.parents[1])
+    pairs, validation = (pickle.loads(file.read_bytes()) for file in (pairs_file, validation_file))
+    train(network, pairs, validation, recipe, label=None, folder=pairs_file.parents[1])
 
 
 def train_each(jobs: Mapping[Name, Job], executor: Executor | None = None) -> dict[Name, Run]:

@@ -8,8 +8,7 @@ __all__ = ['Mix', 'Windows', 'strips']
 # %% ../../nbs/lib/speed/windows.ipynb #0eaa0760
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
-from operator import matmul
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -81,11 +80,11 @@ def _cutter(windows: Windows, rows: tuple[int, ...], width: int, across: int) ->
         return Mix([])
     vertical = windows.matrix(np.array(rows), max(rows) + 1)
     horizontal = windows.matrix(windows.places(width, across), width)
-    stages = [_kron(vertical.shape[0], horizontal), _kron(vertical, width)]
-    order = np.arange(stages[0].shape[0]).reshape(-1, windows.values, across, windows.values)
+    cut_rows, cut_columns = _kron(vertical, width), _kron(vertical.shape[0], horizontal)
+    order = np.arange(cut_columns.shape[0]).reshape(-1, windows.values, across, windows.values)
     if windows.transform:  # one axis at a time takes fewer sums; like values of all windows end up together
-        return Mix([stages[1], stages[0][order.transpose(1, 3, 0, 2).ravel()]])
-    return Mix([reduce(matmul, stages)[order.transpose(0, 2, 1, 3).ravel()]])
+        return Mix([cut_rows, cut_columns[order.transpose(1, 3, 0, 2).ravel()]])
+    return Mix([(cut_columns @ cut_rows)[order.transpose(0, 2, 1, 3).ravel()]])
 
 
 @lru_cache(32)
